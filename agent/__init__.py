@@ -1,3 +1,8 @@
 """nodemuster: checks a node against a pool's DaemonSets before it joins."""
 
+from agent.compat.importer import install
+
 __version__ = "0.1.0"
+
+
+install()

@@ -11,7 +11,7 @@ from collections import Counter
 import psutil
 
 from agent.inputs.settings import Settings
-from agent.kube import mirror
+from agent.kube import informer
 from benchmarks.support.figures import Figure
 from benchmarks.support.processes import bytes_written_to_disk, cpu_seconds
 from benchmarks.support.stage import REQUIRED, Stage, passes
@@ -25,7 +25,7 @@ READINGS = 100
 WINDOW_SECONDS = 3600 // SPEED
 FAST = {
     # Whole seconds, rounded down, which errs towards more requests.
-    "timers": {"kube.mirror.WATCH_SECONDS": [each // SPEED for each in mirror.WATCH_SECONDS]},
+    "timers": {"kube.informer.WATCH_SECONDS": [each // SPEED for each in informer.WATCH_SECONDS]},
     "env": {"NODEMUSTER_RESYNC_SECONDS": Settings().resync_seconds / SPEED},
 }
 

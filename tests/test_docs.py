@@ -1,9 +1,12 @@
+import os
 import re
+import subprocess
+import sys
 
 import pytest
 
-from agent.core.reasons import Code
-from tests.lab import PROJECT
+from agent.core.results.reasons import Code
+from tests.lab import PROJECT, objects
 
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
 
@@ -21,3 +24,15 @@ def test_every_link_leads_somewhere(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", linked.read_text())
             assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
+def test_the_python_example_runs(tmp_path):
+    (example,) = re.findall(r"(?s)```python\n(.*?)```", (PROJECT / "docs/python.md").read_text())
+    pools = objects.pool("any"), objects.pool("gpu", requires=["driver"])
+    manifests = objects.save(tmp_path / "all.yaml", objects.node("a"), *pools)
+    printed = subprocess.check_output([sys.executable, "-c", example, manifests], text=True)
+    assert printed.splitlines() == [
+        "a any yes",
+        "a gpu no RequiredDaemonSetMissing",
+        f"this host has pages of {os.sysconf('SC_PAGE_SIZE')} bytes",
+    ]

@@ -16,7 +16,8 @@ from agent.kube.api import Api
 from agent.kube.kubeconfig import Source, load_profile
 from agent.web.aggregate_routes import AggregateRoutes
 from agent.web.credentials import Credentials
-from agent.web.server import is_loopback, serve
+from agent.web.server import is_loopback
+from agent.web.tls import serve
 
 DEFAULT_LISTEN = "127.0.0.1:10296"
 

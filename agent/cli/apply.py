@@ -12,13 +12,13 @@ from agent.cli.cluster import default_namespace, with_cluster
 from agent.cli.diff import describe
 from agent.cli.output import EXIT_STATUS, emit, line, progress, reason_lines, say, warn
 from agent.core.errors import InputError, quote
-from agent.core.names import is_object_name
-from agent.core.reasons import count, name_some
+from agent.core.model.names import is_object_name
+from agent.core.results.reasons import count, name_some
 from agent.fleet.apply.deployment import Choices, Deployment
 from agent.fleet.apply.order import Phase
 from agent.fleet.apply.report import APPLIED, ApplyReport, ObjectReport, Outcome
 from agent.fleet.apply.rollout import NodeState, Rollout, State
-from agent.fleet.diff import Diff
+from agent.fleet.diff.comparison import Diff
 from agent.inputs.manifests import load
 
 _LOG_EVERY_SECONDS = 2.0

@@ -6,15 +6,15 @@ import msgspec
 from agent.cli import options, render, render_fleet
 from agent.cli.output import EXIT_STATUS, emit, line, warn
 from agent.core import keys
-from agent.core.catalog import Catalog
-from agent.core.daemons import DEFAULT_NAMESPACE
 from agent.core.errors import NotFoundError, UnknownError
-from agent.core.forecast import forecast
-from agent.core.pool_names import PoolRef, resolve_pool
-from agent.core.verdicts import NodeVerdict
-from agent.fleet.explanation import explain
-from agent.fleet.model import FleetNode, catalog_of_files, fleet_nodes, require_nodes
-from agent.fleet.survey import survey
+from agent.core.evaluation.forecast import forecast
+from agent.core.kinds.catalog import Catalog, build_catalog
+from agent.core.model.daemons import DEFAULT_NAMESPACE
+from agent.core.model.pool_names import MEMBER_LABELS, PoolRef, resolve_pool
+from agent.core.results.verdicts import NodeVerdict
+from agent.fleet.check.explanation import explain
+from agent.fleet.check.summary import survey
+from agent.fleet.model import FleetNode, fleet_nodes, require_nodes
 from agent.inputs import manifests
 from agent.inputs.settings import Settings
 
@@ -25,8 +25,6 @@ _MAX_EXPLAINED = 10
 class _Subject(msgspec.Struct, frozen=True):
     nodes: list[FleetNode]
     catalog: Catalog
-    # Why some pools may be missing.
-    gaps: Sequence[UnknownError] = ()
 
 
 @click.command("check")
@@ -75,7 +73,10 @@ def command(
         subject = _from_files(paths, namespace, settings)
     nodes, catalog = _select(subject.nodes, names), subject.catalog
     only = None if pool is None else _resolve(pool, subject)
-    warn(map(str, subject.gaps))
+    if only and only not in catalog.pool_refs:
+        # A pool that only labels name has no rules to judge other nodes by.
+        nodes = [node for node in nodes if only in node.pools]
+    warn(gap.message for gap in catalog.gaps)
     if not (catalog.daemons or catalog.pool_refs):
         warn(["there is no DaemonSet and no pool to check; name files with -f, or use --cluster"])
     if images:
@@ -121,7 +122,7 @@ def _load(paths: tuple[str, ...], namespace: str) -> manifests.Inventory:
 
 def _from_files(paths: tuple[str, ...], namespace: str | None, settings: Settings) -> _Subject:
     files = _load(paths, namespace or DEFAULT_NAMESPACE)
-    catalog = catalog_of_files(files, settings.transient_taints)
+    catalog = build_catalog(files.by_kind, transient_taints=settings.transient_taints)
     return _Subject(fleet_nodes(files.nodes, catalog) or [_this_host(settings)], catalog)
 
 
@@ -130,12 +131,14 @@ def _from_cluster(
 ) -> _Subject:
     # Imported here, so that checking files loads no HTTP client.
     from agent.cli.cluster import default_namespace, with_cluster
-    from agent.fleet.reading import read_cluster
+    from agent.fleet.reading import read_fleet
 
     files = _load(paths, namespace or default_namespace(settings))
-    cluster = with_cluster(settings, lambda api: read_cluster(api, names or None))
-    catalog = cluster.catalog(settings.transient_taints, files)
-    return _Subject(fleet_nodes((*cluster.nodes, *files.nodes), catalog), catalog, cluster.pool_gaps)
+    fleet = with_cluster(
+        settings,
+        lambda api: read_fleet(api, files, settings.transient_taints, names or None, shows_all_pools=True),
+    )
+    return _Subject(fleet_nodes((*fleet.nodes, *files.nodes), fleet.catalog), fleet.catalog)
 
 
 def _this_host(settings: Settings) -> FleetNode:
@@ -154,7 +157,15 @@ def _select(nodes: list[FleetNode], names: Sequence[str]) -> list[FleetNode]:
 
 
 def _resolve(name: str, subject: _Subject) -> PoolRef:
+    catalog = subject.catalog
+    # While some pools could not be read, a label alone does not show that its pool has no object.
+    labelled = (
+        ref
+        for node in subject.nodes
+        for ref in node.pools
+        if not (catalog.gaps and ref.group in MEMBER_LABELS)
+    )
     try:
-        return resolve_pool(name, subject.catalog.pool_refs)
+        return resolve_pool(name, catalog.pool_refs, labelled)
     except NotFoundError as error:
-        raise (subject.gaps[0] if subject.gaps else error) from None
+        raise (UnknownError(catalog.gaps[0].message) if catalog.gaps else error) from None

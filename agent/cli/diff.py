@@ -3,8 +3,8 @@ import click
 from agent.cli import options
 from agent.cli.cluster import default_namespace, with_cluster
 from agent.cli.output import EXIT_STATUS, emit, line, warn
-from agent.core.reasons import Answer, count, name_some
-from agent.fleet.diff import Change, Diff, Effect, diff_with_cluster
+from agent.core.results.reasons import Answer, count, name_some
+from agent.fleet.diff.comparison import Change, Diff, Effect, diff_with_cluster
 from agent.inputs import manifests
 
 _PHRASES = {

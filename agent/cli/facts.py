@@ -2,12 +2,12 @@ import click
 
 from agent.cli import options, render
 from agent.cli.output import emit, reason_lines
-from agent.core.reasons import Code, Reason
-from agent.host.addresses import AddressFacts, choose_addresses
+from agent.core.results.reasons import Code, Reason
 from agent.host.description import describe_host
 from agent.host.facts import read_facts
 from agent.host.labels import report_for
-from agent.host.netlink import read_network
+from agent.host.network.address_choice import AddressFacts, choose_addresses
+from agent.host.network.netlink import read_network
 
 
 @click.command("facts")

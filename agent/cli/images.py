@@ -6,12 +6,12 @@ import click
 from agent.cli import options
 from agent.cli.output import COLOURS, EXIT_STATUS, emit, line, progress, reason_lines, say, table, warn
 from agent.core import keys
-from agent.core.catalog import catalog_of
-from agent.core.daemons import DEFAULT_NAMESPACE, Daemon
 from agent.core.errors import InputError
-from agent.core.objects import Json
-from agent.core.platforms import Platform, format_platforms
-from agent.core.reasons import all_of, count
+from agent.core.kinds.catalog import catalog_of
+from agent.core.model.daemons import DEFAULT_NAMESPACE, Daemon
+from agent.core.model.objects import Json
+from agent.core.model.platforms import Platform, format_platforms
+from agent.core.results.reasons import all_of, count
 from agent.fleet.images.offers import DaemonImages, ImageAnswer, judge_images, with_offers
 from agent.fleet.images.references import parse_mirrors
 from agent.fleet.images.survey import REQUEST_SECONDS, survey

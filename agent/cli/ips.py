@@ -58,7 +58,8 @@ def command(
         if len(found.holders) >= (wait or 0):
             return found
         with progress() as show:
-            return await queries.wait_for_addresses(api, resolved, wait or 0, deadline, show)
+            owner = text.partition("/")[2] if source == "daemonset" else None
+            return await queries.wait_for_addresses(api, resolved, wait or 0, deadline, show, owner)
 
     found = with_cluster(options.settings(config, kubeconfig=kubeconfig, context=context), fetch)
     encoded = found.encode()

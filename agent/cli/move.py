@@ -4,8 +4,10 @@ from agent.cli import options
 from agent.cli.cluster import with_cluster
 from agent.cli.output import EXIT_STATUS, emit, line, progress, reason_lines, say, warn
 from agent.core import keys
-from agent.core.reasons import Answer
-from agent.fleet.move import Move, plan_move, request_move, wait_for_agent
+from agent.core.errors import UnknownError
+from agent.core.results.reasons import Answer
+from agent.fleet.move.plan import Move, plan_move
+from agent.fleet.move.request import request_move, wait_for_agent
 from agent.kube.api import Api
 
 
@@ -50,7 +52,12 @@ def command(
         if wait and answer is not Answer.NO:
             with progress() as show:
                 show(f"waiting for the agent on {node}")
-                answer, said = await wait_for_agent(api, requested, timeout)
+                try:
+                    answer, said = await wait_for_agent(api, requested, timeout)
+                except UnknownError as outage:
+                    raise UnknownError(
+                        f"the request is made, but its outcome is not known: {outage}"
+                    ) from None
             outcomes = {
                 Answer.YES: "done",
                 Answer.NO: "refused",

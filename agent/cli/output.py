@@ -8,7 +8,7 @@ import click
 import msgspec
 
 from agent.core.errors import printable
-from agent.core.reasons import Answer, Reason
+from agent.core.results.reasons import Answer, Reason
 
 FINE, CLEAR_NO, BAD_INPUT, UNKNOWN = 0, 1, 2, 3
 EXIT_STATUS = {Answer.YES: FINE, Answer.NO: CLEAR_NO, Answer.UNKNOWN: UNKNOWN}

@@ -8,9 +8,10 @@ from agent.cli.cluster import with_cluster
 from agent.cli.output import FINE, UNKNOWN, emit, line, say, warn
 from agent.core import keys
 from agent.core.errors import InputError
-from agent.core.reasons import count, name_some
-from agent.core.selectors import parse_selector
-from agent.fleet.prune import PruneReport, Removal, prune
+from agent.core.model.selectors import parse_selector
+from agent.core.results.reasons import count, name_some
+from agent.fleet.prune.plan import Removal
+from agent.fleet.prune.removal import PruneReport, prune
 
 
 @click.command("prune")

@@ -2,8 +2,8 @@
 
 from agent.cli.output import COLOURS, line, reason_lines, table
 from agent.core import wording
-from agent.core.objects import Json
-from agent.core.verdicts import NodeVerdict
+from agent.core.model.objects import Json
+from agent.core.results.verdicts import NodeVerdict
 from agent.host.description import summarize
 
 

@@ -7,12 +7,19 @@ from collections.abc import Iterable, Sequence
 
 from agent.cli.output import COLOURS, line, reason_lines, table
 from agent.core import wording
-from agent.core.forecast import Forecast, Landing
-from agent.core.pool_names import PoolRef
-from agent.core.reasons import Answer, count, name_some
-from agent.fleet.survey import Group, Summary, Survey
+from agent.core.evaluation.forecast import Forecast, Landing
+from agent.core.model.pool_names import PoolRef
+from agent.core.results.reasons import Answer, count, name_some
+from agent.core.results.verdicts import Outcome
+from agent.fleet.check.summary import Group, Summary, Survey
 
-_CELLS = {"runs": "+", "does not fit": "F", "cannot run": "X", "unknown": "?", "not targeted": "."}
+_CELLS = {
+    Outcome.RUNS: "+",
+    Outcome.DOES_NOT_FIT: "F",
+    Outcome.CANNOT_RUN: "X",
+    Outcome.UNKNOWN: "?",
+    Outcome.NOT_TARGETED: ".",
+}
 _POOL_CELLS = {Answer.YES: "+", Answer.NO: "X", Answer.UNKNOWN: "?", None: "."}
 _MIN_COLUMNS = 10
 
@@ -66,7 +73,11 @@ def _legend(groups: Sequence[Group]) -> None:
 
 def _matrix(groups: Sequence[Group], summary: Summary) -> None:
     rows = [
-        (ref, str(each.targeted), *(_CELLS[group.outcomes.get(ref, "not targeted")] for group in groups))
+        (
+            ref,
+            str(each.targeted),
+            *(_CELLS[group.outcomes.get(ref, Outcome.NOT_TARGETED)] for group in groups),
+        )
         for each in summary.daemon_sets
         if (ref := f"{each.namespace}/{each.name}")
     ]

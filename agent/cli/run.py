@@ -46,17 +46,17 @@ async def _serve(settings: Settings, load: Callable[[], Settings]) -> None:
     # These import aiohttp, which must wait for `footprint.shrink`.
     from agent.daemon.loop import Agent
     from agent.web.agent_routes import AgentRoutes
-    from agent.web.server import serve
+    from agent.web.server import listening
 
     name = node_name_for(settings)
     agent = Agent(name, settings, load)
     routes = AgentRoutes(agent.board)
     asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, agent.request_reload)
     async with contextlib.AsyncExitStack() as listeners:
-        urls = {"url": await listeners.enter_async_context(serve(settings.listen, routes.everything))}
+        urls = {"url": await listeners.enter_async_context(listening(settings.listen, routes.everything))}
         if settings.metrics_listen:
             urls["metrics_url"] = await listeners.enter_async_context(
-                serve(settings.metrics_listen, routes.health_and_metrics)
+                listening(settings.metrics_listen, routes.health_and_metrics)
             )
         logs.log.info("listening", **urls, node=name, version=__version__)
         await agent.run()

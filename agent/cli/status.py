@@ -5,10 +5,10 @@ import msgspec
 
 from agent.cli import options, render
 from agent.cli.output import CLEAR_NO, COLOURS, FINE, UNKNOWN, emit, line, reason_lines
-from agent.core.condition import State
 from agent.core.errors import UnknownError
-from agent.core.reasons import Answer
-from agent.core.verdicts import NodeVerdict
+from agent.core.membership.condition import State
+from agent.core.results.reasons import Answer
+from agent.core.results.verdicts import NodeVerdict
 from agent.daemon.snapshot import Status
 from agent.inputs.settings import DEFAULT_LISTEN, split_listen
 

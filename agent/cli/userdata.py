@@ -6,7 +6,7 @@ import click
 from agent.cli.output import FINE, warn
 from agent.core import keys
 from agent.core.errors import InputError, quote
-from agent.core.names import is_pool_name, to_label_value
+from agent.core.model.names import is_pool_name, to_label_value
 from agent.fleet.userdata.formats import ANY_STACK, FORMATS
 from agent.fleet.userdata.recipe import KUBELETS, Remover, Wishes, recipe_for
 

@@ -2,21 +2,14 @@
 
 from collections.abc import Iterable
 
-from agent.core.fit import Overhead
-from agent.core.pool_names import PoolRef
-from agent.core.quantity import format_amount
-from agent.core.reasons import Answer, count, name_some
-from agent.core.verdicts import DaemonVerdict, PoolVerdict, Requests
+from agent.core.model.pool_names import PoolRef
+from agent.core.model.quantity import format_amount
+from agent.core.results.reasons import Answer, count, name_some
+from agent.core.results.verdicts import DaemonVerdict, Overhead, PoolVerdict, Requests
 
 
 def outcome(daemon: DaemonVerdict) -> str:
-    if daemon.targeted is False:
-        return "not targeted"
-    if daemon.runnable is Answer.NO:
-        return "cannot run"
-    if daemon.fits is Answer.NO:
-        return "does not fit"
-    return "runs" if daemon.outcome is Answer.YES else "unknown"
+    return daemon.headline.value
 
 
 def by_urgency(daemons: Iterable[DaemonVerdict]) -> list[DaemonVerdict]:

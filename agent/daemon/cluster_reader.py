@@ -8,27 +8,27 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from agent.core import keys
-from agent.core.catalog import Catalog, catalog_of
-from agent.core.condition import State
-from agent.core.daemons import Daemon
-from agent.core.decision import Decision
-from agent.core.objects import Node, Pod
-from agent.core.openyurt import YurtPool
-from agent.core.pools import Pool
-from agent.core.reasons import Code, Reason
+from agent.core.kinds.catalog import Catalog, build_catalog
+from agent.core.kinds.daemon_set import DAEMON_SET_KIND
+from agent.core.kinds.kind import Reading, Readings, Scope
+from agent.core.kinds.pool import POOL_KIND, Pool
+from agent.core.membership.condition import State
+from agent.core.membership.decision import Decision
+from agent.core.model.objects import Node, Pod
+from agent.core.results.reasons import Code, Reason
 from agent.daemon.pacing import Damper
 from agent.inputs.manifests import Inventory
 from agent.inputs.settings import Settings
 from agent.kube.api import Api
 from agent.kube.backoff import Backoff, jittered
+from agent.kube.catalog import read_catalog
 from agent.kube.errors import ApiError
-from agent.kube.mirror import Mirror
-from agent.kube.node_pools import read_yurt_pools
-from agent.kube.resources import DAEMON_SETS, NODES, PODS, POOLS, list_all, resolve_runtime_classes
+from agent.kube.informer import Informer
+from agent.kube.resources import NODES, PODS, POOLS, list_all
 
 FIRST_RETRY_SECONDS = 2.0
 LONGEST_PENDING_SECONDS = 120.0
-# Pending for these reasons, no DaemonSet can change the answer.
+# While a node is Pending for one of these reasons, no change to a DaemonSet can help it.
 _AT_REST = (Code.NO_POOLS, Code.LEFT_ON_REQUEST)
 
 
@@ -38,18 +38,17 @@ class ClusterReader:
     ) -> None:
         self._api, self._tasks, self._on_change = api, tasks, on_change
         self._own_pods = PODS.where(fieldSelector=f"spec.nodeName={node_name}")
-        self.nodes = Mirror(api, NODES.where(fieldSelector=f"metadata.name={node_name}"), self._note_change)
-        self.pools = Mirror(api, POOLS, self._note_change)
+        self.nodes = Informer(api, NODES.where(fieldSelector=f"metadata.name={node_name}"), self._note_change)
+        self.pools = Informer(api, POOLS, self._note_change)
         self._was_in_sync = False
         self._watches = [tasks.create_task(self.nodes.run()), tasks.create_task(self.pools.run())]
 
-        self._daemons: tuple[Daemon, ...] = ()
-        self.daemons_problem: Reason | None = None
-        self._yurt_pools: list[YurtPool] = []
-        self._yurt_problem: Reason | None = None
+        # All but the Pools, which come from their watch.
+        self._readings: dict[Scope, Reading] = {}
+        self._built: tuple[object, Catalog] | None = None
         self._pods: tuple[Pod, ...] | Reason | None = None
         self.pods_are_cached = False
-        self._pod_watch: tuple[Mirror[Pod], asyncio.Task[None]] | None = None
+        self._pod_watch: tuple[Informer[Pod], asyncio.Task[None]] | None = None
 
         self.due = 0.0
         self._phase: object = None
@@ -65,7 +64,7 @@ class ClusterReader:
 
     def _note_change(self) -> None:
         in_sync = self.nodes.in_sync and self.pools.in_sync
-        # A read that an outage broke need not sit out its backoff.
+        # Once an outage is over, a read that it broke is repeated at once.
         if in_sync and not self._was_in_sync and self._has_failed_read:
             self.due = 0
         self._was_in_sync = in_sync
@@ -73,7 +72,11 @@ class ClusterReader:
 
     @property
     def _has_failed_read(self) -> bool:
-        return bool(self.daemons_problem or self._yurt_problem) or isinstance(self.pods, Reason)
+        return any(each.failure for each in self._readings.values()) or isinstance(self.pods, Reason)
+
+    @property
+    def daemons_problem(self) -> Reason | None:
+        return self._readings.get(Scope(DAEMON_SET_KIND), Reading()).failure
 
     @property
     def node(self) -> Node | None:
@@ -81,23 +84,27 @@ class ClusterReader:
 
     @property
     def pods(self) -> tuple[Pod, ...] | Reason | None:
-        mirror = self._pod_watch[0] if self._pod_watch else None
-        return (mirror.problem or tuple(mirror.items)) if mirror and mirror.has_tried else self._pods
+        informer = self._pod_watch[0] if self._pod_watch else None
+        return (informer.problem or tuple(informer.items)) if informer and informer.has_tried else self._pods
 
     def catalog(self, files: Inventory, settings: Settings) -> Catalog:
-        """Files add what the cluster does not have."""
-        return catalog_of(
-            self._daemons,
-            (*files.pools, *self.pools.items),
-            daemons_gap=self.daemons_problem,
-            pools_gap=self.pools.problem,
-            transient_taints=settings.transient_taints,
-            yurt_pools=self._yurt_pools,
-            yurt_gap=self._yurt_problem,
-        )
+        pools = self._pools_reading()
+        inputs = pools, files, settings.transient_taints
+        if self._built is None or self._built[0] != inputs:
+            self._built = (
+                inputs,
+                _build({**self._readings, Scope(POOL_KIND): pools}, files, settings.transient_taints),
+            )
+        return self._built[1]
+
+    def _pools_reading(self) -> Reading:
+        return Reading(self.pools.items, self.pools.problem)
 
     def is_due(self, node: Node) -> bool:
-        """A request or a Pool's change counts at once. So does a Node's, unless they keep coming."""
+        """Whether to read the cluster again now.
+
+        A request or a Pool's change is acted on at once. So is the Node's, unless it keeps changing.
+        """
         now = time.monotonic()
         urgent, other = self._inputs(node)
         if other != self._other_inputs:
@@ -131,19 +138,10 @@ class ClusterReader:
     async def refresh(self, node: Node, files: Inventory) -> None:
         self.note_seen(node)
         self.due, self._pods, self.pods_are_cached = math.inf, None, False
-        try:
-            daemons = await list_all(self._api, DAEMON_SETS)
-        except ApiError as error:
-            self._daemons, self.daemons_problem = (), error.reason
-        else:
-            self._daemons = await resolve_runtime_classes(
-                self._api, (*files.daemons, *daemons), files.runtime_classes
-            )
-            self.daemons_problem = None
-        self._yurt_problem = None
-        if any(pool.yurt_pool for pool in (*files.pools, *self.pools.items)):
-            self._yurt_pools, failure = await read_yurt_pools(self._api)
-            self._yurt_problem = failure.reason if failure else None
+        readings = {Scope(POOL_KIND): self._pools_reading()}
+        await read_catalog(self._api, readings, lambda known: _build(known, files))
+        del readings[Scope(POOL_KIND)]
+        self._readings, self._built = readings, None
 
     async def list_pods(self, *, cached: bool) -> None:
         """The API server's cache has pods by node. A consistent read may scan every pod in etcd."""
@@ -162,8 +160,8 @@ class ClusterReader:
         if not decision.reads_pods or decision.state is State.READY:
             self._stop_watching_pods()
         elif self._pod_watch is None and isinstance(self._pods, tuple):
-            mirror = Mirror(self._api, self._own_pods, self._on_change)
-            self._pod_watch = mirror, self._tasks.create_task(mirror.run())
+            informer = Informer(self._api, self._own_pods, self._on_change)
+            self._pod_watch = informer, self._tasks.create_task(informer.run())
 
         failed = self._has_failed_read
         eager = failed or (
@@ -190,3 +188,7 @@ class ClusterReader:
             self._pods = self.pods
             self._pod_watch[1].cancel()
             self._pod_watch = None
+
+
+def _build(readings: Readings, files: Inventory, transient_taints: tuple[str, ...] = ()) -> Catalog:
+    return build_catalog(files.by_kind, readings, transient_taints=transient_taints, files_win=False)

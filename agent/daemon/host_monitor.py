@@ -8,13 +8,13 @@ from collections.abc import Callable, Sequence
 import msgspec
 
 from agent.core import keys
-from agent.core.addresses import Addresses
-from agent.core.desired import HostReport
-from agent.core.reasons import Code, Reason
-from agent.host import netlink
-from agent.host.addresses import AddressFacts, choose_addresses
+from agent.core.membership.patch import HostReport
+from agent.core.model.addresses import Addresses
+from agent.core.results.reasons import Code, Reason
 from agent.host.facts import Facts, read_facts
 from agent.host.labels import report_for
+from agent.host.network import netlink
+from agent.host.network.address_choice import AddressFacts, choose_addresses
 from agent.host.probing import Prober
 from agent.inputs.settings import Settings
 from agent.kube.backoff import jittered

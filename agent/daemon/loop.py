@@ -1,4 +1,4 @@
-"""The one loop. An event only means "look again"; each pass ends in a new status."""
+"""The agent's one loop. Any change makes it read its inputs again, decide, and publish a new status."""
 
 import asyncio
 import contextlib
@@ -10,12 +10,11 @@ from collections.abc import Awaitable, Callable
 import psutil
 from msgspec.structs import replace
 
-from agent.core.catalog import catalog_of
-from agent.core.condition import State
-from agent.core.daemons import with_runtime_classes
 from agent.core.errors import InputError
-from agent.core.reasons import Code, Reason
-from agent.core.verdicts import judge_node
+from agent.core.evaluation.verdicts import judge_node
+from agent.core.kinds.catalog import build_catalog
+from agent.core.membership.condition import State
+from agent.core.results.reasons import Code, Reason
 from agent.daemon.footprint import release_free_memory
 from agent.daemon.host_monitor import RETRY_SECONDS, HostMonitor
 from agent.daemon.logs import log
@@ -152,10 +151,7 @@ class Agent:
     def _judge_standalone(self) -> Status:
         settings, files, host = self._settings, self._files, self._host
         host.choose(settings)
-        daemons = with_runtime_classes(files.daemons, files.runtime_classes, from_cluster=False)
-        catalog = catalog_of(
-            daemons, files.pools, transient_taints=settings.transient_taints, yurt_pools=files.yurt_pools
-        )
+        catalog = build_catalog(files.by_kind, transient_taints=settings.transient_taints)
         verdict = judge_node(view_of_host(self._name, host.facts, host.report), None, catalog)
         return Status(
             self._name,
@@ -216,7 +212,7 @@ class Agent:
         self._notifier.send(STATUS=_status_line(after, self._config_problem))
 
     async def _turning(self, work: Awaitable[None]) -> None:
-        """A pass that waits on a slow uplink is still a loop that turns."""
+        """Keeps the health routes and the watchdog content while a pass waits on a slow uplink."""
         task, progressed = asyncio.ensure_future(work), time.monotonic()
         try:
             while not task.done():

@@ -5,10 +5,10 @@ import time
 from collections.abc import Iterator, Sequence
 
 from agent.core import keys
-from agent.core.addresses import Addresses
-from agent.core.decision import Target, Write
-from agent.core.objects import Node
-from agent.core.reasons import Code, Reason, name_some
+from agent.core.membership.decision import Target, Write
+from agent.core.model.addresses import Addresses
+from agent.core.model.objects import Node
+from agent.core.results.reasons import Code, Reason, name_some
 from agent.daemon.lock import NodeLock
 from agent.daemon.logs import log
 from agent.daemon.pacing import Damper
@@ -56,6 +56,9 @@ class PacedWriter:
     def begin_pass(self) -> None:
         if time.monotonic() >= self._refusals_expire:
             self.refusals, self._refusals_expire = {}, math.inf
+        elif not self.refusals and not self._failure:
+            # A whole pass went by without a refusal, so the next one is a new matter.
+            self._refusal_backoff.reset()
         self.holds, self.due = [], self._refusals_expire
 
     def steady_addresses(self, chosen: Addresses | None, reported: Addresses | None) -> Addresses | None:
@@ -138,7 +141,7 @@ class PacedWriter:
         if error.status not in _REFUSED:
             self._failure = error.reason, now + self._failure_backoff.next()
             return
-        advice = _KUBELET_ADVICE if "not allowed to modify taints" in str(error) else ""
+        advice = _KUBELET_ADVICE if "not allowed to modify taints" in error.said else ""
         self.refusals[write.step] = Reason(Code.WRITE_REFUSED, f"{error}{advice}")
         if self._refusals_expire == math.inf:
             self._refusals_expire = now + self._refusal_backoff.next()

@@ -10,12 +10,12 @@ from functools import partial
 from msgspec.structs import replace
 
 from agent.core import keys
-from agent.core.addresses import Addresses, read_report
-from agent.core.condition import State
-from agent.core.decision import FACTS_STEP, Decision, Situation, Write, decide
-from agent.core.objects import Node
-from agent.core.reasons import Code, Reason
-from agent.core.verdicts import judge_node
+from agent.core.evaluation.verdicts import judge_node
+from agent.core.membership.condition import State
+from agent.core.membership.decision import FACTS_STEP, Decision, Situation, Write, decide
+from agent.core.model.addresses import Addresses, read_report
+from agent.core.model.objects import Node
+from agent.core.results.reasons import Code, Reason
 from agent.daemon.cluster_reader import ClusterReader
 from agent.daemon.host_monitor import HostMonitor
 from agent.daemon.lock import NodeLock
@@ -26,7 +26,7 @@ from agent.inputs.settings import Settings
 from agent.kube.api import Api
 from agent.kube.errors import ApiError
 
-# Then the status is published, and the next pass goes on. The writer keeps the pace.
+# After this many rounds of deciding and writing, the status is published and the next pass goes on.
 MAX_ROUNDS = 16
 
 
@@ -118,18 +118,18 @@ class Reconciler:
             node = latest if latest and usable else node
             decision = decide(self._situation(node, settings, files))
             if not usable:
-                # The mirror has already asked for another pass.
+                # The informer has already asked for another pass.
                 return decision
             if decision.reads_pods and reader.pods is None:
                 await reader.list_pods(cached=last.gate_is_open)
                 continue
-            # A cached list may confirm that all is well, and nothing else.
+            # The API server's cache may lag, so its pods are only trusted to confirm that all is well.
             acts = any(each.step != FACTS_STEP for each in decision.writes)
             if reader.pods_are_cached and (acts or decision.state is not State.READY):
                 await reader.list_pods(cached=False)
                 continue
             write = writer.next_write(decision.writes)
-            # Nothing but the host's own facts is decided on an old list of DaemonSets.
+            # Only the host's own facts may be written from an old list of DaemonSets.
             if not fresh and (decision.state is not last.state or (write and write.step != FACTS_STEP)):
                 await reader.refresh(node, files)
                 fresh = True
@@ -177,9 +177,7 @@ class Reconciler:
         causes = reader.nodes.problem, reader.pools.problem, reader.daemons_problem, pods_problem
         problems = [each for each in causes if each]
         refused = [each for each in decision.warnings if each.code is Code.WRITE_REFUSED]
-        unsaid = [
-            each for each in problems if not any(each.message in said.message for said in decision.reasons)
-        ]
+        unsaid = [each for each in problems if each not in decision.gaps]
         blind = reader.daemons_problem is not None
         return Status(
             node=self._name,

@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from agent.core.condition import State
-from agent.core.fit import Overhead
-from agent.core.objects import Json
-from agent.core.reasons import Reason
-from agent.core.verdicts import DaemonVerdict, PoolVerdict
+from agent.core.membership.condition import State
+from agent.core.model.objects import Json
+from agent.core.results.reasons import Reason
+from agent.core.results.verdicts import DaemonVerdict, Overhead, PoolVerdict
 
 STUCK_AFTER_SECONDS = 60.0
 

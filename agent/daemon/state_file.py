@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from agent.core.reasons import Code, Reason
+from agent.core.results.reasons import Code, Reason
 from agent.daemon.snapshot import Status
 
 FORMAT_VERSION = 1

@@ -1,20 +1,17 @@
-"""Nodes, and the catalog that they are judged against, from files, a cluster or both."""
+"""A node as the fleet commands see it."""
 
 from collections.abc import Collection, Iterable
 
 import msgspec
 
-from agent.core.catalog import Catalog, catalog_of
-from agent.core.daemons import with_runtime_classes
 from agent.core.errors import InputError, did_you_mean, quote
-from agent.core.membership import request_in
-from agent.core.nodes import NodeView, view_of
-from agent.core.objects import Node
-from agent.core.ownership import Membership, read_owned
-from agent.core.pool_names import MANAGED_LABELS, MEMBER_LABELS, PoolRef
-from agent.inputs.manifests import Inventory
-
-_POOL_LABELS = {**MEMBER_LABELS, **{label.partition("/")[0]: label for label in MANAGED_LABELS}}
+from agent.core.evaluation.pool_labels import Membership
+from agent.core.kinds.catalog import Catalog
+from agent.core.membership.choice import request_in
+from agent.core.membership.ownership import read_owned
+from agent.core.model.nodes import NodeView, view_of
+from agent.core.model.objects import Node
+from agent.core.model.pool_names import PoolRef, pools_in
 
 
 class FleetNode(msgspec.Struct, frozen=True, gc=False):
@@ -29,9 +26,7 @@ class FleetNode(msgspec.Struct, frozen=True, gc=False):
 
     @property
     def pools(self) -> tuple[PoolRef, ...]:
-        """Every pool that its labels name, whoever runs that pool."""
-        labels = self.view.labels
-        return tuple(PoolRef(labels[key], group) for group, key in _POOL_LABELS.items() if labels.get(key))
+        return pools_in(self.view.labels)
 
 
 def fleet_nodes(nodes: Iterable[Node], catalog: Catalog) -> list[FleetNode]:
@@ -50,13 +45,3 @@ def require_nodes(names: Iterable[str], known: Collection[str], where: str = "")
     for name in names:
         if name not in known:
             raise InputError(f"there is no Node named {quote(name)}{where}{did_you_mean(name, known)}")
-
-
-def catalog_of_files(files: Inventory, transient_taints: tuple[str, ...]) -> Catalog:
-    return catalog_of(
-        with_runtime_classes(files.daemons, files.runtime_classes, from_cluster=False),
-        files.pools,
-        transient_taints=transient_taints,
-        yurt_pools=files.yurt_pools,
-        karpenter_pools=files.karpenter_pools,
-    )

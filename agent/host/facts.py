@@ -1,42 +1,23 @@
 """Runs every probe, and gathers what they found. Blocking: the daemon calls it from a thread."""
 
 from collections.abc import Mapping
+from functools import partial
+from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from agent.core.cpu_levels import level_of
-from agent.core.platforms import accepted_by
-from agent.core.reasons import Code, Reason
-from agent.host import memory, system
-from agent.host.accelerators import Accelerator, read_accelerators
-from agent.host.board import Firmware, read_firmware
-from agent.host.cpuinfo import Core, CpuInfo, read_cpuinfo
-from agent.host.environment import read_assignments
-from agent.host.microarchitecture import name_cores
-from agent.host.platform import Architectures, platform_of, read_architectures, read_binfmt_platforms
+from agent.core.model.objects import Json
+from agent.core.results.reasons import Code, Reason
+from agent.host.probes.accelerators import Accelerator
+from agent.host.probes.all import PROBES
+from agent.host.probes.cgroups import Cgroups
+from agent.host.probes.cpu import Cpu
+from agent.host.probes.operating_system import OperatingSystem
+from agent.host.probes.probe import Host
 from agent.host.probing import Prober
-from agent.host.provider import read_provider
 from agent.host.root import HostRoot
-from agent.inputs.settings import ENV_PREFIX, Settings
-
-
-class CoreGroup(msgspec.Struct, frozen=True, rename="camel"):
-    count: int
-    model: str | None
-    part: str | None
-    microarchitecture: str | None
-    # What these cores have beyond `cpu.features`.
-    extra_features: tuple[str, ...]
-
-
-class Cpu(msgspec.Struct, frozen=True, rename="camel"):
-    family: str | None = None
-    cores: int | None = None
-    level: int | None = None
-    missing_for_next_level: tuple[str, ...] = ()
-    features: tuple[str, ...] | None = None
-    microarchitecture: str | None = None
-    groups: tuple[CoreGroup, ...] = ()
+from agent.inputs.settings import Settings
 
 
 class Facts(msgspec.Struct, frozen=True, rename="camel", kw_only=True):
@@ -57,9 +38,9 @@ class Facts(msgspec.Struct, frozen=True, rename="camel", kw_only=True):
     disk_bytes: int | None
     accelerators: tuple[Accelerator, ...] | None
     absent_accelerators: tuple[str, ...]
-    os: system.OperatingSystem | None
+    os: OperatingSystem | None
     kernel: str | None
-    cgroups: system.Cgroups | None
+    cgroups: Cgroups | None
     virtualization: str | None
     provider: str | None
     site: str | None
@@ -68,89 +49,25 @@ class Facts(msgspec.Struct, frozen=True, rename="camel", kw_only=True):
     boot_id: str | None
     failed_probes: Mapping[str, str]
     warnings: tuple[Reason, ...] = ()
+    # What probes found that has no field above, by its name in the JSON.
+    more: Mapping[str, Any] = {}
+
+    def as_json(self) -> Json:
+        data: Json = msgspec.to_builtins(self)
+        more: Json = data.pop("more")
+        return data | more
 
 
 def read_facts(settings: Settings, prober: Prober | None = None, *, name_cpus: bool = True) -> Facts:
-    root, prober = HostRoot(settings.host_root), prober or Prober()
-    run = prober.run
-    cpu = run("cpu", lambda: read_cpuinfo(root))
-    architectures = run("platform", lambda: read_architectures(root, cpu))
-    firmware = run("board", lambda: read_firmware(root)) or Firmware()
-    accelerators = run("accelerators", lambda: read_accelerators(root, firmware))
-    environment = run("environment", lambda: read_assignments(root, settings.environment_file)) or {}
-    binfmt = run("binfmt", lambda: read_binfmt_platforms(root))
-    provider = run("provider", lambda: read_provider(root, firmware))
-    board = firmware.board or _board_in(cpu)
-    no_cloud = (firmware.is_present or board) and prober.failures.keys().isdisjoint(("board", "provider"))
-
-    kernel_arch = architectures.kernel if architectures else None
-    names = run("microarchitecture", lambda: name_cores(cpu, kernel_arch)) if name_cpus else None
-    platform = platform_of(architectures, cpu) if architectures else None
-    # Under emulation, cpuinfo describes a CPU that programs do not get.
-    native = platform if architectures and not architectures.emulated else None
-    facts = Facts(
-        platform=str(platform) if platform else None,
-        kernel_arch=kernel_arch,
-        userland_arch=architectures.userland if architectures else None,
-        userland_source=architectures.witness if architectures else None,
-        emulated=architectures.emulated if architectures else None,
-        accepted_platforms=tuple(map(str, accepted_by(platform))) if platform else None,
-        binfmt_platforms=None if binfmt is None else tuple(map(str, binfmt)),
-        board=board,
-        cpu=_describe_cpu(cpu, architectures, names or {}),
-        page_size=run("page size", lambda: memory.read_page_size(root, kernel_arch)),
-        va_bits=run("address bits", lambda: memory.read_address_bits(root, native.arch, cpu))
-        if native
-        else None,
-        memory_bytes=run("memory", lambda: memory.read_memory_bytes(root)),
-        disk_bytes=run("disk", lambda: system.read_disk_bytes(root)),
-        accelerators=accelerators.found if accelerators else None,
-        absent_accelerators=tuple(sorted(accelerators.ruled_out)) if accelerators else (),
-        os=run("os", lambda: system.read_os(root)),
-        kernel=run("kernel", lambda: system.read_kernel(root)),
-        cgroups=run("cgroups", lambda: system.read_cgroups(root)),
-        virtualization=run("virtualization", lambda: system.read_virtualization(root, firmware, cpu)),
-        provider=provider,
-        site=settings.site or ("cloud" if provider else "edge" if no_cloud else None),
-        stack=settings.stack or environment.get(settings.stack_variable) or None,
-        requested_pool=settings.pool or environment.get(f"{ENV_PREFIX}POOL") or None,
-        boot_id=run("boot ID", lambda: system.read_boot_id(root)),
-        failed_probes=dict(sorted(prober.failures.items())),
-    )
-    return msgspec.structs.replace(facts, warnings=_warnings(facts))
-
-
-def _board_in(cpu: CpuInfo | None) -> str | None:
-    """Raspberry Pi kernels repeat the device tree's model in cpuinfo."""
-    return cpu.fields.get("model") if cpu and cpu.family == "arm" else None
-
-
-def _describe_cpu(
-    cpu: CpuInfo | None, architectures: Architectures | None, names: Mapping[Core, str | None]
-) -> Cpu:
-    cores = sum(number for _, number in cpu.cores) if cpu else 0
-    if architectures and architectures.emulated:
-        return Cpu(cores=cores or None, features=())
-    if cpu is None:
-        return Cpu()
-    shared = cpu.shared_features
-    groups = tuple(
-        CoreGroup(
-            number,
-            core.model,
-            core.part,
-            names.get(core),
-            tuple(sorted((core.features or frozenset()) - (shared or frozenset()))),
-        )
-        for core, number in cpu.cores
-    )
-    kinds = {group.microarchitecture for group in groups}
-    has_level = shared and cpu.family == "x86" and architectures and architectures.userland == "amd64"
-    level, missing = level_of(shared) if has_level and shared else (None, ())
-    features = None if shared is None else tuple(sorted(shared))
-    return Cpu(
-        cpu.family, cores or None, level, missing, features, kinds.pop() if len(kinds) == 1 else None, groups
-    )
+    prober = prober or Prober()
+    host = Host(HostRoot(settings.host_root), settings, prober.failures, name_cpus)
+    found: dict[str, Any] = {}
+    for probe in PROBES:
+        result = host.results[probe.name] = prober.run(probe.name, partial(probe.read, host))
+        found |= probe.facts(result, host)
+    fields = {name: found.pop(name) for name in Facts.__struct_fields__ if name in found}
+    facts = Facts(**fields, failed_probes=dict(sorted(prober.failures.items())), more=found)
+    return replace(facts, warnings=_warnings(facts))
 
 
 def _warnings(facts: Facts) -> tuple[Reason, ...]:

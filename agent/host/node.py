@@ -1,16 +1,17 @@
 """This host as the Node that a kubelet would register for it."""
 
+import os
+
 from agent.core import keys
-from agent.core.desired import HostReport, with_host_labels
 from agent.core.errors import InputError, quote
-from agent.core.names import is_object_name, to_label_value
-from agent.core.nodes import NodeView
-from agent.core.objects import Metadata, Node, NodeStatus
-from agent.core.ownership import FORMAT_VERSION, Owned
-from agent.core.quantity import Quantity
+from agent.core.membership.ownership import FORMAT_VERSION, Owned
+from agent.core.membership.patch import HostReport, with_host_labels
+from agent.core.model.names import is_object_name, to_label_value
+from agent.core.model.nodes import NodeView
+from agent.core.model.objects import Metadata, Node, NodeStatus
+from agent.core.model.quantity import Quantity
 from agent.host.facts import Facts
 from agent.host.root import HostRoot
-from agent.host.system import read_hostname
 from agent.inputs.settings import Settings
 
 _DEFAULT_MAX_PODS = 110
@@ -44,3 +45,8 @@ def node_name_for(settings: Settings) -> str:
     if not is_object_name(name):
         raise InputError(f"the host name {quote(name)} is not a valid Node name; set --node-name")
     return name
+
+
+def read_hostname(root: HostRoot) -> str:
+    """As the kubelet names its Node by default."""
+    return (root.text("proc/sys/kernel/hostname") or root.text("etc/hostname") or os.uname().nodename).lower()

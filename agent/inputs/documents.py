@@ -8,7 +8,7 @@ import msgspec
 
 from agent.core.errors import FieldError, FieldPath, InputError, quote
 from agent.inputs import yaml_data
-from agent.inputs.yaml_data import MAX_DEPTH, YamlDocument, YamlError
+from agent.inputs.yaml_data import MAX_DEPTH, YamlDocument, YamlError, YamlLimitError
 
 _TEMPLATE_ACTION = re.compile(r"\{\{.*?(?:\}\}|$)")
 TEMPLATE_ADVICE = "render it first, for example with `helm template CHART | nodemuster check -f -`"
@@ -134,7 +134,7 @@ def _explain(error: YamlError, text: str, file: str) -> str:
     for number in range(max(min(error.opened_at, error.line - 2), 1), min(error.line, len(lines)) + 1):
         line = lines[number - 1]
         action = None if line.lstrip().startswith("#") else _TEMPLATE_ACTION.search(line)
-        if action and _is_outside_quotes(line, action.start()) and "limit" not in str(error):
+        if action and _is_outside_quotes(line, action.start()) and not isinstance(error, YamlLimitError):
             return f"{file}:{number}: holds an unrendered Helm template; {TEMPLATE_ADVICE}"
     line = lines[error.line - 1] if error.line <= len(lines) else ""
     advice = ""

@@ -3,29 +3,30 @@
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import msgspec
 
-from agent.core import keys, pools, shape
-from agent.core.daemons import DEFAULT_NAMESPACE, Daemon, compile_daemon, runtime_overhead, unreadable_daemon
+from agent.core import keys
 from agent.core.errors import FieldError, InputError, closest, printable, quote
-from agent.core.karpenter import KarpenterPool, read_karpenter_pool
-from agent.core.names import require_name
-from agent.core.nodes import require_valid_node
-from agent.core.objects import DaemonSet, Json, Metadata, Node, RuntimeClass
-from agent.core.openyurt import YurtPool, read_yurt_pool
-from agent.core.pools import Pool
+from agent.core.kinds.all import KINDS
+from agent.core.kinds.daemon_set import DAEMON_SET_KIND
+from agent.core.kinds.karpenter_node_pool import KARPENTER_POOL_KIND, KarpenterPool
+from agent.core.kinds.kind import Kind
+from agent.core.kinds.node import NODE_KIND
+from agent.core.kinds.openyurt_node_pool import YURT_POOL_KIND, YurtPool
+from agent.core.kinds.pool import POOL_KIND, Pool
+from agent.core.kinds.runtime_class import RUNTIME_CLASS_KIND, RuntimeClass
+from agent.core.model import shape
+from agent.core.model.daemons import DEFAULT_NAMESPACE, Daemon
+from agent.core.model.names import require_name
+from agent.core.model.objects import Json, Metadata, Node
 from agent.inputs.documents import Document, parse_documents
 from agent.inputs.text import display_name, expand, read_text
 
-# An object's type is its group and kind together: others also define a DaemonSet, a Node and a Pool.
-NODE = ("", "Node")
-DAEMON_SET = ("apps", "DaemonSet")
-POOL = ("nodemuster.io", "Pool")
-RUNTIME_CLASS = ("node.k8s.io", "RuntimeClass")
-YURT_POOL = (keys.YURT_GROUP, "NodePool")
-KARPENTER_POOL = (keys.KARPENTER_GROUP, "NodePool")
-_API_VERSIONS = {NODE: "v1", DAEMON_SET: "apps/v1", POOL: pools.API_VERSION, RUNTIME_CLASS: "node.k8s.io/v1"}
+_KINDS = {kind.type: kind for kind in KINDS}
+# A document that misspells one of these is an error, since passing over it would lose it in silence.
+_GUARDED = (NODE_KIND, DAEMON_SET_KIND, POOL_KIND, RUNTIME_CLASS_KIND)
 
 
 class Manifest(msgspec.Struct, frozen=True):
@@ -72,6 +73,24 @@ class Inventory:
     # Every object in the order read, whatever its kind.
     manifests: list[Manifest] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    # Of the kinds that have no list above.
+    others: dict[Kind[Any], list[Any]] = field(default_factory=dict)
+
+    @property
+    def by_kind(self) -> dict[Kind[Any], list[Any]]:
+        return {
+            NODE_KIND: self.nodes,
+            DAEMON_SET_KIND: self.daemons,
+            POOL_KIND: self.pools,
+            RUNTIME_CLASS_KIND: self.runtime_classes,
+            YURT_POOL_KIND: self.yurt_pools,
+            KARPENTER_POOL_KIND: self.karpenter_pools,
+            **self.others,
+        }
+
+    def add(self, kind: Kind[Any], item: object) -> None:
+        listed = self.by_kind.get(kind)
+        (self.others.setdefault(kind, []) if listed is None else listed).append(item)
 
 
 def load(paths: Iterable[str], *, keep_going: bool = False, namespace: str = DEFAULT_NAMESPACE) -> Inventory:
@@ -171,50 +190,36 @@ def _add(
     manifest: Manifest, inventory: Inventory, seen: dict[tuple[str, ...], Manifest], namespace: str
 ) -> None:
     _refuse_near_miss(manifest)
-    if manifest.type not in (*_API_VERSIONS, YURT_POOL, KARPENTER_POOL):
+    if (kind := _KINDS.get(manifest.type)) is None:
         return
-    document = manifest.document
-    if manifest.name and manifest.type != POOL:
+    document, data = manifest.document, manifest.data
+    if manifest.name and kind is not POOL_KIND:
         require_name(("metadata", "name"), manifest.name)
-    in_namespace = (manifest.namespace or namespace) if manifest.type == DAEMON_SET else ""
+    in_namespace = (manifest.namespace or namespace) if kind.namespaced else ""
     earlier = seen.setdefault((*manifest.type, in_namespace, manifest.name), manifest)
     if earlier is not manifest:
-        if earlier.data == manifest.data:
+        if earlier.data == data:
             return
         inventory.warnings.append(
             f"{document.file}: {manifest} replaces the one in {earlier.document.file}, as with kubectl apply"
         )
-
-    if manifest.type == POOL:
+    if kind is POOL_KIND:
         document.refuse_repeated_keys()
-        inventory.pools.append(pools.read_pool(manifest.data))
-        return
     inventory.warnings += [
         f"{document.file}:{line}: the key {quote(key)} is repeated; its last value counts"
         for key, line in document.repeated_keys
     ]
-    if manifest.type == DAEMON_SET:
+    if kind.namespaced:
         require_name(("metadata", "namespace"), in_namespace)
-        daemon = compile_daemon(shape.read(manifest.data, DaemonSet))
-        inventory.daemons.append(msgspec.structs.replace(daemon, namespace=in_namespace))
-    elif manifest.type == NODE:
-        node = shape.read(manifest.data, Node)
-        require_valid_node(node)
-        inventory.nodes.append(node)
-    elif manifest.type == YURT_POOL:
-        inventory.yurt_pools.append(read_yurt_pool(manifest.data))
-    elif manifest.type == KARPENTER_POOL:
-        inventory.karpenter_pools.append(read_karpenter_pool(manifest.data))
-    else:
-        runtime_class = shape.read(manifest.data, RuntimeClass)
-        runtime_overhead(runtime_class)
-        inventory.runtime_classes.append(runtime_class)
+        if isinstance(metadata := data.get("metadata"), dict) and not metadata.get("namespace"):
+            data = data | {"metadata": metadata | {"namespace": in_namespace}}
+    inventory.add(kind, kind.parse(data))
 
 
 def _refuse_near_miss(manifest: Manifest) -> None:
-    """Skipping these as "some other kind" would lose an object in silence."""
     group, kind = manifest.type
-    for (known_group, known_kind), api_version in _API_VERSIONS.items():
+    for known in _GUARDED:
+        known_group, known_kind, api_version = known.group, known.name, known.api_version
         # Groups without a dot are Kubernetes' own, so nobody else's DaemonSet or Node lives there.
         ours = "." not in group or (known_group and closest(group, [known_group], 0.9))
         if kind == known_kind and ours and manifest.api_version != api_version:
@@ -232,7 +237,6 @@ def _add_unreadable(manifest: Manifest, cause: str, inventory: Inventory) -> Non
         metadata = shape.read(manifest.data.get("metadata"), Metadata)
     except FieldError:
         metadata = Metadata(manifest.name, manifest.namespace)
-    if metadata.name and manifest.kind.lower() == "daemonset":
-        inventory.daemons.append(unreadable_daemon(metadata, cause))
-    elif metadata.name and manifest.kind.lower() == "pool":
-        inventory.pools.append(pools.unreadable_pool(metadata, manifest.data, cause))
+    for kind in KINDS:
+        if kind.unreadable and metadata.name and manifest.kind.lower() == kind.name.lower():
+            inventory.add(kind, kind.unreadable(metadata, manifest.data, cause))

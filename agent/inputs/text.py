@@ -1,6 +1,6 @@
 """Finds the files that a user names, and reads them as text however they were saved."""
 
-import codecs
+import json
 import os
 import sys
 from collections.abc import Iterable, Iterator
@@ -11,13 +11,6 @@ from agent.core.errors import InputError
 MAX_FILE_BYTES = 128 * 2**20
 STDIN = "-"
 _SUFFIXES = (".yaml", ".yml", ".json")
-# UTF-32's mark begins with UTF-16's, so it must be tried first.
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def expand(paths: Iterable[str]) -> Iterator[tuple[str, bool]]:
@@ -74,21 +67,14 @@ def read_text(path: str, limit: int = MAX_FILE_BYTES) -> str:
 
 
 def decode(data: bytes, name: str) -> str:
-    encoding = _encoding_of(data)
+    encoding = json.detect_encoding(data)
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
-        line = data[: error.start].count(b"\n") + 1
-        raise InputError(f"{name}:{line}: is not valid {encoding.upper()}; save the file as UTF-8") from None
+        line = error.object[: error.start].count(b"\n") + 1
+        raise InputError(
+            f"{name}:{line}: is not valid {error.encoding.upper()}; save the file as UTF-8"
+        ) from None
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     # Joining files with `cat` leaves each one's mark at the start of a line.
     return text.replace("\n\ufeff", "\n").lstrip("\ufeff").removesuffix("\x1a")
-
-
-def _encoding_of(data: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if data.startswith(mark):
-            return encoding
-    if len(data) >= 2 and (data[0] == 0) != (data[1] == 0):
-        return "utf-16-be" if data[0] == 0 else "utf-16-le"
-    return "utf-8"

@@ -38,6 +38,10 @@ class YamlError(Exception):
         self.opened_at = opened_at or line
 
 
+class YamlLimitError(YamlError):
+    """The text is valid YAML, but too deep or too large."""
+
+
 class YamlDocument(msgspec.Struct, frozen=True):
     data: Any
     line: int
@@ -52,7 +56,7 @@ def load_all(text: str) -> list[YamlDocument]:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         # Newer builds of the C parser stop at a depth of their own, as they look ahead.
         if "nesting depth" in str(error.problem):
-            raise YamlError(line, _TOO_DEEP) from None
+            raise YamlLimitError(line, _TOO_DEEP) from None
         opened_at = error.context_mark.line + 1 if error.context_mark else None
         context = f" {error.context} from line {opened_at}" if error.context and opened_at != line else ""
         raise YamlError(line, f"is not valid YAML: {error.problem}{context}", opened_at=opened_at) from None
@@ -106,7 +110,7 @@ class _Builder:
 
     def _reach(self, depth: int, event: Any) -> None:
         if depth > MAX_DEPTH:
-            raise YamlError(_line(event), _TOO_DEEP)
+            raise YamlLimitError(_line(event), _TOO_DEEP)
         self._deepest = max(self._deepest, depth)
 
     def _alias(self, event: Any, depth: int) -> Any:
@@ -121,7 +125,7 @@ class _Builder:
         self._values += size
         self._aliased += size
         if self._aliased > MAX_ALIASED_VALUES:
-            raise YamlError(
+            raise YamlLimitError(
                 _line(event), f"has aliases that expand past the limit of {MAX_ALIASED_VALUES:,} values"
             )
         return value

@@ -8,14 +8,14 @@ import re
 import socket
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from typing import Any, Self, TypeVar
 
 import aiohttp
 import msgspec
 
 from agent import __version__
-from agent.core.reasons import Code
+from agent.core.results.reasons import Code
 from agent.kube import errors
 from agent.kube.connection import Connection, open_connection
 from agent.kube.errors import ApiError
@@ -98,10 +98,14 @@ class Api:
         while True:
             self.in_flight += 1
             try:
-                async with self._open(what, method, path, query, body, content_type, timeout) as response:
+                async with self._open(what, method, path, query, body, content_type, timeout) as (
+                    response,
+                    server,
+                ):
                     if on_warning:
                         _pass_on_warnings(response, on_warning)
-                    return await _read(response, what, MAX_BODY_BYTES)
+                    with _network_errors(what, server):
+                        return await _read(response, what, MAX_BODY_BYTES)
             except ApiError as error:
                 if error.reason.code is not Code.API_THROTTLED or not retries:
                     raise
@@ -133,11 +137,12 @@ class Api:
         timeout = aiohttp.ClientTimeout(total=seconds, connect=CONNECT_SECONDS)
         async with self._open(
             what, "GET", path, query, None, "application/json", timeout, WATCH_ANSWER_SECONDS
-        ) as response:
-            if response.content_type != "application/json":
-                raise errors.from_response(what, response.status, await response.content.read(2000))
-            _keep_alive(response)
-            yield _lines(response, what)
+        ) as (response, server):
+            with _network_errors(what, server):
+                if response.content_type != "application/json":
+                    raise errors.from_response(what, response.status, await response.content.read(2000))
+                _keep_alive(response)
+            yield _lines(response, what, server)
 
     @contextlib.asynccontextmanager
     async def _open(
@@ -150,7 +155,8 @@ class Api:
         content_type: str,
         timeout: aiohttp.ClientTimeout,
         answer_seconds: float | None = None,
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
+    ) -> AsyncIterator[tuple[aiohttp.ClientResponse, str]]:
+        """Yields the response and the server's URL. The caller's own errors pass through unchanged."""
         # Retry-After binds the whole client, not just the request that got it.
         await asyncio.sleep(max(self._not_before - time.monotonic(), 0))
         connection = await self._current_connection()
@@ -162,27 +168,28 @@ class Api:
         }
         client: Any = connection.client.rest_client
         connection.in_use += 1
-        outcome = "error"
         try:
-            async with asyncio.timeout(answer_seconds):
-                response = await client.request(
-                    method,
-                    connection.server + path,
-                    query_params=query,
-                    headers=headers,
-                    body=body,
-                    _preload_content=False,
-                    _request_timeout=timeout,
-                )
-            outcome = str(response.status)
-            self.requests[method, outcome] += 1
+            with _network_errors(what, connection.server):
+                async with asyncio.timeout(answer_seconds):
+                    response = await client.request(
+                        method,
+                        connection.server + path,
+                        query_params=query,
+                        headers=headers,
+                        body=body,
+                        _preload_content=False,
+                        _request_timeout=timeout,
+                    )
+        except ApiError:
+            self.requests[method, "error"] += 1
+            raise
+        else:
+            self.requests[method, str(response.status)] += 1
             async with response:
                 if response.status >= 300:
-                    raise await self._refusal(what, response, connection)
-                yield response
-        except (aiohttp.ClientError, OSError, ValueError) as error:
-            self.requests[method, "error"] += outcome == "error"
-            raise errors.from_exception(what, connection.server, error) from None
+                    with _network_errors(what, connection.server):
+                        raise await self._refusal(what, response, connection)
+                yield response, connection.server
         finally:
             connection.in_use -= 1
             if connection is not self._connection and not connection.in_use:
@@ -214,6 +221,14 @@ class Api:
             return fresh
 
 
+@contextlib.contextmanager
+def _network_errors(what: str, server: str) -> Iterator[None]:
+    try:
+        yield
+    except (aiohttp.ClientError, OSError, ValueError) as error:
+        raise errors.from_exception(what, server, error) from None
+
+
 def _pass_on_warnings(response: aiohttp.ClientResponse, on_warning: Callable[[str], None]) -> None:
     for header in response.headers.getall("Warning", ()):
         for text in re.findall(r'299 \S+ "((?:[^"\\]|\\.)*)"', header):
@@ -232,17 +247,18 @@ async def _read(response: aiohttp.ClientResponse, what: str, limit: int) -> byte
     return body.getvalue()
 
 
-async def _lines(response: aiohttp.ClientResponse, what: str) -> AsyncIterator[bytes]:
+async def _lines(response: aiohttp.ClientResponse, what: str, server: str) -> AsyncIterator[bytes]:
     pending = b""
-    async for chunk in response.content.iter_any():
-        *complete, pending = (pending + chunk).split(b"\n")
-        for line in filter(None, complete):
-            yield line
-        if len(pending) > MAX_EVENT_BYTES:
-            raise ApiError(
-                Code.API_ERROR,
-                f"cannot {what}: an event is larger than the limit of {MAX_EVENT_BYTES // 2**20} MiB",
-            )
+    with _network_errors(what, server):
+        async for chunk in response.content.iter_any():
+            *complete, pending = (pending + chunk).split(b"\n")
+            for line in filter(None, complete):
+                yield line
+            if len(pending) > MAX_EVENT_BYTES:
+                raise ApiError(
+                    Code.API_ERROR,
+                    f"cannot {what}: an event is larger than the limit of {MAX_EVENT_BYTES // 2**20} MiB",
+                )
 
 
 def _keep_alive(response: aiohttp.ClientResponse) -> None:

@@ -9,8 +9,8 @@ import time
 from collections.abc import Iterator
 
 from agent.core.errors import InputError
-from agent.core.objects import Json
-from agent.core.reasons import Code
+from agent.core.model.objects import Json
+from agent.core.results.reasons import Code
 from agent.inputs.text import read_text
 from agent.kube import library
 from agent.kube.errors import ApiError

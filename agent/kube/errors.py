@@ -10,7 +10,7 @@ import aiohttp
 import msgspec
 
 from agent.core.errors import UnknownError, printable
-from agent.core.reasons import Code, Reason
+from agent.core.results.reasons import Code, Reason
 
 MAX_RETRY_AFTER = 300.0
 # No correct clock can read earlier than the day on which this was written.
@@ -20,12 +20,16 @@ _MAX_MESSAGE = 600
 
 
 class ApiError(UnknownError):
-    def __init__(self, code: Code, message: str, *, status: int = 0, retry_after: float = 0) -> None:
+    def __init__(
+        self, code: Code, message: str, *, status: int = 0, retry_after: float = 0, said: str = ""
+    ) -> None:
         super().__init__(message)
         self.reason = Reason(code, message)
         # 0 unless the API server itself answered: a proxy's 404 page does not mean that an object is gone.
         self.status = status
         self.retry_after = retry_after
+        # The server's own explanation. Some refusals differ in nothing else.
+        self.said = said
 
 
 class _Status(msgspec.Struct):
@@ -50,12 +54,13 @@ def from_response(what: str, status: int, body: bytes, retry_after: str | None =
     code = {401: Code.API_UNAUTHORIZED, 403: Code.API_FORBIDDEN, 429: Code.API_THROTTLED}.get(
         status, Code.API_ERROR
     )
-    message = (
-        f"cannot {what}: HTTP {status}: "
-        f"{printable(' '.join(said.split())[:_MAX_MESSAGE]) or 'no explanation'}"
-    )
+    said = printable(" ".join(said.split())[:_MAX_MESSAGE])
     return ApiError(
-        code, message, status=status if genuine or status == 401 else 0, retry_after=_seconds(retry_after)
+        code,
+        f"cannot {what}: HTTP {status}: {said or 'no explanation'}",
+        status=status if genuine or status == 401 else 0,
+        retry_after=_seconds(retry_after),
+        said=said,
     )
 
 

@@ -12,8 +12,8 @@ from datetime import datetime
 import msgspec
 
 from agent.core.errors import printable
-from agent.core.objects import Json
-from agent.core.reasons import Code
+from agent.core.model.objects import Json
+from agent.core.results.reasons import Code
 from agent.kube.errors import ApiError
 
 PLUGIN_SECONDS = 30.0

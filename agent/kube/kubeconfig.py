@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from agent.core.errors import InputError, did_you_mean, quote
-from agent.core.objects import Json
+from agent.core.model.objects import Json
 from agent.inputs.documents import parse_documents
 from agent.inputs.text import read_text
 

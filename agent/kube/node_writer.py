@@ -1,42 +1,70 @@
-"""The only writes that an agent makes: its Node, its condition, and Events about them."""
+"""Writes to Nodes: the one guarded patch, and an agent's condition and Events."""
 
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime
 
-from agent.core.decision import Event, Target, Write
-from agent.core.objects import Json, Node
-from agent.core.reasons import Code
+from agent.core.membership.decision import Event, Target, Write
+from agent.core.model.objects import Json, Node
+from agent.core.results.reasons import Code
 from agent.kube.api import MERGE_PATCH, STRATEGIC_PATCH, Api, decode
 from agent.kube.errors import ApiError
 from agent.kube.resources import NODES
 
 COMPONENT = "nodemuster"
 _MAX_EVENT_MESSAGE = 1024
+_ATTEMPTS = 5
 
 
-async def send(api: Api, node: Node, write: Write) -> bytes:
-    """Returns the Node as written. The resourceVersion makes a stale decision fail with 409."""
-    metadata = {**write.patch.get("metadata", {}), "resourceVersion": node.metadata.resource_version}
-    patch = {**write.patch, "metadata": metadata}
+async def patch_node(api: Api, node: Node, patch: Json, manager: str, *, of_status: bool = False) -> bytes:
+    """Returns the Node as written. If it has changed since `node` was read, this fails with 409."""
+    metadata = {**patch.get("metadata", {}), "resourceVersion": node.metadata.resource_version}
     path = f"{NODES.path}/{node.metadata.name}"
-    if write.target is Target.NODE:
-        return await _patch(api, "patch the Node", path, patch, MERGE_PATCH)
-    now = _timestamp()
-    patch["status"] = {
-        "conditions": [
-            {"lastHeartbeatTime": now, "lastTransitionTime": now, **each}
-            for each in patch["status"]["conditions"]
-        ]
-    }
-    return await _patch(api, "set the Node's condition", f"{path}/status", patch, STRATEGIC_PATCH)
-
-
-async def _patch(api: Api, what: str, path: str, patch: Json, content_type: str) -> bytes:
-    answer = await api.request(what, "PATCH", path, {"fieldManager": COMPONENT}, patch, content_type)
-    # A portal says 200 to anything.
+    what, path, content_type = (
+        ("set the Node's condition", f"{path}/status", STRATEGIC_PATCH)
+        if of_status
+        else ("patch the Node", path, MERGE_PATCH)
+    )
+    answer = await api.request(
+        what, "PATCH", path, {"fieldManager": manager}, {**patch, "metadata": metadata}, content_type
+    )
+    # A captive portal answers 200 to anything.
     if not decode(answer, Node, what).metadata.uid:
         raise ApiError(Code.API_ERROR, f"cannot {what}: the answer cannot be read: it is not a Node")
     return answer
+
+
+async def update_node(
+    api: Api, node: Node, plan: Callable[[Node], Json], manager: str, *, of_status: bool = False
+) -> Node:
+    """For commands: sends the patch that `plan` makes, and plans again if the Node changed meanwhile."""
+    attempts = _ATTEMPTS
+    while patch := plan(node):
+        attempts -= 1
+        try:
+            return decode(
+                await patch_node(api, node, patch, manager, of_status=of_status), Node, "read the Node"
+            )
+        except ApiError as error:
+            if error.status != 409 or not attempts:
+                raise
+        node = await read_node(api, node.metadata.name)
+    return node
+
+
+async def read_node(api: Api, name: str) -> Node:
+    return await api.get("read the Node", f"{NODES.path}/{name}", Node)
+
+
+async def send(api: Api, node: Node, write: Write) -> bytes:
+    if write.target is Target.NODE:
+        return await patch_node(api, node, write.patch, COMPONENT)
+    now = _timestamp()
+    conditions = [
+        {"lastHeartbeatTime": now, "lastTransitionTime": now, **each}
+        for each in write.patch["status"]["conditions"]
+    ]
+    return await patch_node(api, node, {"status": {"conditions": conditions}}, COMPONENT, of_status=True)
 
 
 async def record(api: Api, node: Node, event: Event) -> None:

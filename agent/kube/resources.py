@@ -1,25 +1,32 @@
 """Where each kind lives in the API, and how one item of it is read."""
 
-from collections.abc import Callable, Iterable, Mapping
+import contextlib
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
+from urllib.parse import quote
 
 import msgspec
 
-from agent.core import pools
-from agent.core.daemons import Daemon, compile_daemon, unreadable_daemon, with_runtime_classes
 from agent.core.errors import FieldError
-from agent.core.objects import DaemonSet, Json, Metadata, Node, Pod, RuntimeClass
-from agent.kube.api import Api, decode
+from agent.core.kinds.daemon_set import DAEMON_SET_KIND
+from agent.core.kinds.kind import Kind
+from agent.core.kinds.node import NODE_KIND
+from agent.core.kinds.pool import POOL_KIND
+from agent.core.model.objects import Json, Metadata, Node, Pod
+from agent.core.results.reasons import Code
+from agent.kube.api import Api, Page, decode
 from agent.kube.errors import ApiError
 
 T = TypeVar("T")
 U = TypeVar("U")
+ANY_VERSION = "{version}"
 
 
 @dataclass(frozen=True)
 class Resource(Generic[T]):
     noun: str
+    # It has `ANY_VERSION` in it where discovery must find the version.
     path: str
     read: Callable[[msgspec.Raw], T]
     query: Mapping[str, str] = field(default_factory=dict)
@@ -46,36 +53,72 @@ class _Named(msgspec.Struct):
     metadata: Metadata
 
 
-def _read_daemon(raw: msgspec.Raw) -> Daemon:
-    """One bad object is unknown, and does not affect the others."""
-    try:
-        return compile_daemon(msgspec.json.decode(raw, type=DaemonSet))
-    except (FieldError, msgspec.ValidationError) as error:
-        return unreadable_daemon(reader(_Named)(raw).metadata, f"it cannot be read: {error}")
+class _Version(msgspec.Struct):
+    version: str
 
 
-def _read_pool(raw: msgspec.Raw) -> pools.Pool:
-    data: Json = reader(dict)(raw)
-    try:
-        return pools.read_pool(data)
-    except FieldError as error:
-        return pools.unreadable_pool(reader(_Named)(raw).metadata, data, f"it cannot be read: {error}")
+class _Group(msgspec.Struct):
+    # The preferred one comes first.
+    versions: list[_Version]
 
 
-NODES = Resource("Nodes", "/api/v1/nodes", reader(Node))
+def resource_of(kind: Kind[T]) -> Resource[T]:
+    parse = kind.parse_served or kind.parse
+    noun = (
+        f"{kind.name}{'es' if kind.name.endswith('s') else 's'}{'' if kind.version else f' of {kind.group}'}"
+    )
+
+    def read(raw: msgspec.Raw) -> T:
+        data: Json = decode(raw, dict, f"read a {kind.name}")
+        try:
+            return parse(data)
+        except FieldError as error:
+            metadata = reader(_Named)(raw).metadata
+            if kind.unreadable:
+                return kind.unreadable(metadata, data, f"it cannot be read: {error}")
+            name = f"{metadata.name}.{kind.group}".rstrip(".")
+            raise ApiError(Code.INVALID_OBJECT, f"{kind.name} {name} cannot be read: {error}") from None
+
+    root = f"/apis/{kind.group}" if kind.group else "/api"
+    path = f"{root}/{kind.version or ANY_VERSION}/{kind.plural}"
+    return Resource(noun, path, read, page_size=kind.page_size, may_be_absent=kind.is_custom)
+
+
+# A fleet has thousands of these, so they are decoded straight into their structs.
+NODES = resource_of(NODE_KIND).read_as(reader(Node))
 PODS = Resource("Pods", "/api/v1/pods", reader(Pod))
-# A DaemonSet can take 30 KiB. Pages keep an agent's memory flat however many there are.
-DAEMON_SETS = Resource("DaemonSets", "/apis/apps/v1/daemonsets", _read_daemon, page_size=250)
-RUNTIME_CLASSES = Resource("RuntimeClasses", "/apis/node.k8s.io/v1/runtimeclasses", reader(RuntimeClass))
-POOLS = Resource("Pools", f"/apis/{pools.API_VERSION}/pools", _read_pool, may_be_absent=True)
+DAEMON_SETS = resource_of(DAEMON_SET_KIND)
+POOLS = resource_of(POOL_KIND)
+
+
+async def _paths_of(api: Api, resource: Resource[Any]) -> list[str]:
+    """Discovery is open to all, while a list without a grant is a 403 whether the CRD exists or not."""
+    root, wildcard, rest = resource.path.partition(f"/{ANY_VERSION}")
+    if not wildcard:
+        return [root]
+    group = await api.get(f"discover {root.removeprefix('/apis/')}", root, _Group)
+    return [f"{root}/{each.version}{rest}" for each in group.versions]
+
+
+async def list_pages(api: Api, resource: Resource[Any]) -> AsyncIterator[tuple[str, Page]]:
+    """Each page, with the path that served it. Raises a 404 if no version has the kind."""
+    paths = await _paths_of(api, resource)
+    for path in paths:
+        try:
+            async for page in api.pages(f"list {resource.noun}", path, resource.query, resource.page_size):
+                yield path, page
+                del page
+            return
+        except ApiError as error:
+            # A group's kinds need not all be in the same version.
+            if error.status != 404 or path == paths[-1]:
+                raise
 
 
 async def list_all(api: Api, resource: Resource[T]) -> list[T]:
     items: list[T] = []
     try:
-        async for page in api.pages(
-            f"list {resource.noun}", resource.path, resource.query, resource.page_size
-        ):
+        async for _, page in list_pages(api, resource):
             items += map(resource.read, page.items or ())
             del page
     except ApiError as error:
@@ -85,28 +128,20 @@ async def list_all(api: Api, resource: Resource[T]) -> list[T]:
 
 
 async def get_one(api: Api, resource: Resource[T], name: str) -> T | None:
-    try:
-        return resource.read(
-            msgspec.Raw(
-                await api.request(f"read {name} in {resource.noun}", "GET", f"{resource.path}/{name}")
-            )
-        )
-    except ApiError as error:
-        if error.status == 404:
-            return None
-        raise
+    what = f"read {name} in {resource.noun}"
+    with _unless_not_found():
+        for path in await _paths_of(api, resource):
+            with _unless_not_found():
+                return resource.read(
+                    msgspec.Raw(await api.request(what, "GET", f"{path}/{quote(name, safe='')}"))
+                )
+    return None
 
 
-async def resolve_runtime_classes(
-    api: Api, daemons: Iterable[Daemon], given: Iterable[RuntimeClass] = ()
-) -> tuple[Daemon, ...]:
-    """RuntimeClasses are read only where a daemon names one."""
-    daemons = tuple(daemons)
-    if not any(daemon.runtime_class for daemon in daemons):
-        return daemons
+@contextlib.contextmanager
+def _unless_not_found() -> Iterator[None]:
     try:
-        return with_runtime_classes(
-            daemons, (*await list_all(api, RUNTIME_CLASSES), *given), from_cluster=True
-        )
+        yield
     except ApiError as error:
-        return with_runtime_classes(daemons, given, from_cluster=True, failure=error.reason)
+        if error.status != 404:
+            raise

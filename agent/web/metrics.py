@@ -9,8 +9,8 @@ from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamil
 from prometheus_client.registry import Collector
 
 from agent import __version__
-from agent.core.condition import State
-from agent.core.reasons import Answer
+from agent.core.membership.condition import State
+from agent.core.results.reasons import Answer
 from agent.daemon.snapshot import Counters, Status
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"

@@ -5,9 +5,9 @@ from functools import cache
 import msgspec
 
 from agent import __version__
-from agent.core.condition import State
-from agent.core.objects import Json
-from agent.core.reasons import Reason
+from agent.core.membership.condition import State
+from agent.core.model.objects import Json
+from agent.core.results.reasons import Reason
 from agent.daemon.snapshot import Status
 
 

@@ -5,8 +5,6 @@ import contextlib
 import ipaddress
 import logging
 import os
-import socket
-import ssl
 from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any
 
@@ -20,12 +18,10 @@ from agent.core.errors import InputError
 from agent.inputs.settings import split_listen
 
 Handler = Callable[[BaseRequest], Response]
+ProtocolFactory = Callable[[], asyncio.Protocol]
 
 MAX_CONNECTIONS = 256
 IDLE_SECONDS = 75.0
-HANDSHAKE_SECONDS = 10.0
-# A TLS connection holds a buffer of 256 KiB from its first byte.
-MAX_HANDSHAKES = 128
 MAX_REQUEST_BYTES = 32 * 2**10
 _BACKLOG = 128
 JSON = "application/json"
@@ -84,7 +80,6 @@ class _Server(Server):  # type: ignore[type-arg,unused-ignore]
         super().__init__(self._handle)
         self._handler, self._loopback_only = handler, loopback_only
         self._by_last_use: dict[object, asyncio.Transport] = {}
-        self._handshakes: dict[socket.socket, asyncio.Task[None]] = {}
         self._good_host = ""
 
     def __call__(self) -> _Connection:
@@ -97,24 +92,6 @@ class _Server(Server):  # type: ignore[type-arg,unused-ignore]
             lingering_time=0,
             auto_decompress=False,
         )
-
-    def start_handshake(self, client: socket.socket, tls: ssl.SSLContext) -> None:
-        self._handshakes[client] = asyncio.create_task(self._shake_hands(client, tls))
-        if len(self._handshakes) > MAX_HANDSHAKES:
-            self._end_handshake(next(iter(self._handshakes)))
-
-    async def _shake_hands(self, client: socket.socket, tls: ssl.SSLContext) -> None:
-        with contextlib.suppress(OSError):
-            await asyncio.get_running_loop().connect_accepted_socket(
-                self, client, ssl=tls, ssl_handshake_timeout=HANDSHAKE_SECONDS
-            )
-        self._handshakes.pop(client, None)
-
-    def _end_handshake(self, client: socket.socket) -> None:
-        del self._handshakes[client]
-        # The handshake then fails, and asyncio closes the socket.
-        with contextlib.suppress(OSError):
-            client.shutdown(socket.SHUT_RDWR)
 
     def connection_made(self, handler: Any, transport: asyncio.Transport) -> None:
         super().connection_made(handler, transport)
@@ -129,8 +106,6 @@ class _Server(Server):  # type: ignore[type-arg,unused-ignore]
     def drop_connections(self) -> None:
         for transport in list(self._by_last_use.values()):
             _abort(transport)
-        for client in list(self._handshakes):
-            self._end_handshake(client)
 
     async def _handle(self, request: BaseRequest) -> Response:
         connection: Any = request.protocol
@@ -153,26 +128,16 @@ class _Server(Server):  # type: ignore[type-arg,unused-ignore]
         return good
 
 
-class _BeforeTls(asyncio.Protocol):
-    """A TLS listener would hide each connection until its handshake is done, so none could be counted."""
-
-    def __init__(self, server: _Server, tls: ssl.SSLContext) -> None:
-        self._server, self._tls = server, tls
-
-    def connection_made(self, transport: Any) -> None:
-        with contextlib.suppress(OSError):
-            self._server.start_handshake(transport.get_extra_info("socket").dup(), self._tls)
-        transport.abort()
-
-
 @contextlib.asynccontextmanager
-async def serve(listen: str, handler: Handler, tls: ssl.SSLContext | None = None) -> AsyncIterator[str]:
-    """Yields the URL, with the real port where `listen` asked for port 0."""
+async def listening(
+    listen: str, handler: Handler, wrap: Callable[[ProtocolFactory], ProtocolFactory] = lambda plain: plain
+) -> AsyncIterator[str]:
+    """Yields the URL, with the real port where `listen` asked for port 0. `wrap` can put TLS in front."""
     host, port = split_listen(listen)
     server = _Server(handler, loopback_only=is_loopback(host))
     try:
         listener = await asyncio.get_running_loop().create_server(
-            (lambda: _BeforeTls(server, tls)) if tls else server, host or None, port, backlog=_BACKLOG
+            wrap(server), host or None, port, backlog=_BACKLOG
         )
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
@@ -182,7 +147,7 @@ async def serve(listen: str, handler: Handler, tls: ssl.SSLContext | None = None
     bound_host, bound_port = listener.sockets[0].getsockname()[:2]
     shown = f"[{bound_host}]" if ":" in bound_host else bound_host
     try:
-        yield f"{'https' if tls else 'http'}://{shown}:{bound_port}"
+        yield f"http://{shown}:{bound_port}"
     finally:
         listener.close()
         server.drop_connections()

@@ -114,5 +114,5 @@ def test_local_commands_import_no_http_client(tmp_path, command):
     files = ("-f", objects.save(tmp_path / "ds.yaml", objects.daemon_set("a"))) if command == "check" else ()
     result = nodemuster(command, *files, env={"PYTHONPROFILEIMPORTTIME": 1})
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
-    assert result.returncode == 0 and "agent.host.cpuinfo" in imported
+    assert result.returncode == 0 and "agent.host.probes.cpuinfo" in imported
     assert imported.isdisjoint({"aiohttp", "kubernetes_asyncio"})

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from agent.core.errors import FieldError
-from agent.core.pools import read_pool
+from agent.core.kinds.pool import read_pool
 from tests.lab import PROJECT
 from tests.lab.agents import nodemuster
 from tests.lab.cluster import POOLS, RefusedError
@@ -63,7 +63,7 @@ def test_diff_fails_a_change_that_loses_a_daemon_and_writes_nothing(plane, clust
     assert result.stdout.startswith(
         "this change takes kube-system/cni off 2 nodes and degrades pool edge-arm"
     )
-    assert {each["verb"] for each in plane.audit(mark)} == {"get", "list"}
+    assert {each["verb"] for each in plane.audit(mark)} - {"get"} == {"list"}
 
 
 def test_kubectls_output_reads_like_the_cluster(cluster, command):

@@ -4,28 +4,10 @@ import pytest
 import yaml
 
 from tests.lab.agents import nodemuster, unique_name
-from tests.lab.objects import daemon_set, karpenter_pool, member, node, pool, term, yurt_pool
+from tests.lab.objects import daemon_set, karpenter_pool, member, node, node_pool_crd, pool, term, yurt_pool
 from tests.lab.waiting import wait_for
 
 YURT = "apps.openyurt.io/nodepool"
-
-
-def loose_crd(group, *versions):
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    return {
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"nodepools.{group}"},
-        "spec": {
-            "group": group,
-            "scope": "Cluster",
-            "names": {"kind": "NodePool", "plural": "nodepools"},
-            "versions": [
-                {"name": each, "served": True, "storage": each == versions[0], "schema": schema}
-                for each in versions
-            ],
-        },
-    }
 
 
 @pytest.fixture
@@ -83,7 +65,7 @@ def test_the_agent_joins_a_node_pool_once_and_never_touches_the_label_again(plan
     assert YURT not in cluster.labels(name)
 
     # Before 1.7, OpenYurt serves only this version.
-    cluster.install_crd(loose_crd("apps.openyurt.io", "v1beta1"))
+    cluster.install_crd(node_pool_crd("apps.openyurt.io", "v1beta1"))
     cluster.create(yurt_pool("site", "v1beta1", labels={"site": "a"}))
     agent.wait_for_state("Joined", "edge")
     labels = cluster.labels(name)

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from agent.fleet.prune import prune
+from agent.fleet.prune.removal import prune
 from agent.kube.api import Api
 from agent.kube.kubeconfig import Source
 from tests.lab import objects

@@ -7,8 +7,8 @@ import subprocess
 import pytest
 import yaml
 
-from agent.core.condition import State
-from agent.core.reasons import Code, Reason
+from agent.core.membership.condition import State
+from agent.core.results.reasons import Code, Reason
 from agent.daemon.snapshot import Counters, Status
 from agent.web import metrics
 from tests.lab import PROJECT, objects

@@ -1,6 +1,6 @@
 import pytest
 
-from agent.core.reasons import Code, Reason
+from agent.core.results.reasons import Code, Reason
 from tests.lab.agents import codes, messages
 from tests.lab.judging import judge, judge_pool
 from tests.lab.objects import (

@@ -4,13 +4,13 @@ import random
 import msgspec
 import pytest
 
-from agent.core import forecast as forecasting
+from agent.core.checks.resources import overhead_of
 from agent.core.errors import InputError
-from agent.core.fit import overhead_of
-from agent.core.karpenter import meets
-from agent.core.nodes import NodeView
-from agent.core.pool_names import PoolRef, resolve_pool
-from agent.core.verdicts import targeted_at
+from agent.core.evaluation import forecast as forecasting
+from agent.core.evaluation.verdicts import targeted_at
+from agent.core.kinds.karpenter_node_pool import meets
+from agent.core.model.nodes import NodeView
+from agent.core.model.pool_names import PoolRef, resolve_pool
 from tests.lab import generated
 from tests.lab.agents import codes, messages
 from tests.lab.judging import catalog, judge_pool

@@ -2,9 +2,10 @@ import json
 
 import pytest
 
-from agent.core.objects import Metadata, Taint
-from agent.core.ownership import Membership, Owned, read_owned
-from agent.core.pools import Pool
+from agent.core.evaluation.pool_labels import Membership
+from agent.core.kinds.pool import Pool
+from agent.core.membership.ownership import Owned, read_owned
+from agent.core.model.objects import Metadata, Taint
 
 # As the first release stores it. Every later one must read this text the same way.
 FORMAT_1 = (

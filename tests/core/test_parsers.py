@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent.core.addresses import Addresses, read_report
-from agent.core.names import is_label_value, to_label_value
-from agent.core.quantity import format_amount, parse_millis
-from agent.core.selectors import Requirement, format_selector, parse_selector
+from agent.core.model.addresses import Addresses, read_report
+from agent.core.model.names import is_label_value, to_label_value
+from agent.core.model.quantity import format_amount, parse_millis
+from agent.core.model.selectors import Requirement, format_selector, parse_selector
 
 FACTORS = {
     "": 1,

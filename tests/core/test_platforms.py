@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent.core.platforms import accepted_by, format_platforms, parse_platform, parse_platforms
+from agent.core.model.platforms import accepted_by, format_platforms, parse_platform, parse_platforms
 
 
 @pytest.mark.parametrize(

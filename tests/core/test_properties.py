@@ -4,7 +4,7 @@ import msgspec
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent.core.verdicts import judge_node
+from agent.core.evaluation.verdicts import judge_node
 from tests.lab import generated
 from tests.lab.judging import catalog, fleet, judge
 

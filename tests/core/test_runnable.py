@@ -4,11 +4,11 @@ import msgspec
 import pytest
 import yaml
 
-from agent.core.daemons import compile_daemon
-from agent.core.nodes import view_of
-from agent.core.objects import DaemonSet, Node
-from agent.core.runnable import can_run
-from agent.core.targeting import Placement, place
+from agent.core.checks.targeting import Placement, place
+from agent.core.evaluation.stages import can_run
+from agent.core.kinds.daemon_set import compile_daemon
+from agent.core.model.nodes import view_of
+from agent.core.model.objects import DaemonSet, Node
 from tests.lab import objects
 
 

@@ -34,6 +34,8 @@ async def test_pass_that_hangs_is_stuck_until_it_goes_on(monkeypatch):
     finally:
         release.set()
         running.cancel()
+        await asyncio.wait([running], timeout=DEADLINE_SECONDS)
+    assert running.cancelled()
 
 
 def test_systemd_hears_ready_and_the_watchdog_without_an_api_server(serve, tmp_path):
@@ -44,8 +46,13 @@ def test_systemd_hears_ready_and_the_watchdog_without_an_api_server(serve, tmp_p
         environment = {"NOTIFY_SOCKET": f"@{address}", "WATCHDOG_USEC": 400_000}
         agent = serve("run", f"--kubeconfig={tmp_path}/missing", env=environment)
         heard = []
-        while not ("(stale)" in "".join(heard) and heard[-3:] == ["WATCHDOG=1"] * 3):
+
+        def beats_while_stale():
             heard.append(systemd.recv(4096).decode())
+            stale = next((index for index, each in enumerate(heard) if "(stale)" in each), len(heard))
+            return heard[stale:].count("WATCHDOG=1") >= 3
+
+        wait_for(beats_while_stale, "three beats of the watchdog", detail=lambda: heard[-10:])
         assert "READY=1" in heard
     assert agent.stop() == 0
 

@@ -1,8 +1,8 @@
 import pytest
 from msgspec.structs import replace
 
-from agent.core.condition import State
-from agent.core.reasons import Code, Reason
+from agent.core.membership.condition import State
+from agent.core.results.reasons import Code, Reason
 from agent.daemon.snapshot import Status
 from agent.daemon.state_file import StateFile
 

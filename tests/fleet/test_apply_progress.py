@@ -1,8 +1,8 @@
 import msgspec
 import pytest
 
-from agent.core.daemons import compile_daemon
-from agent.core.objects import DaemonSet, Node
+from agent.core.kinds.daemon_set import compile_daemon
+from agent.core.model.objects import DaemonSet, Node
 from agent.fleet.apply.rollout import DaemonPod, LiveDaemonSet, State, assess, site_of
 from tests.lab import objects
 

@@ -1,5 +1,5 @@
 from agent.cli.diff import describe
-from agent.fleet.diff import diff
+from agent.fleet.diff.comparison import diff
 from tests.lab.judging import catalog, fleet
 from tests.lab.objects import daemon_set, member, node, pool, taint, term
 

@@ -3,9 +3,9 @@ import json
 import msgspec
 import pytest
 
-from agent.core.daemons import compile_daemon
-from agent.core.objects import DaemonSet, Node
-from agent.fleet.prune import plan_removal
+from agent.core.kinds.daemon_set import compile_daemon
+from agent.core.model.objects import DaemonSet, Node
+from agent.fleet.prune.plan import plan_removal
 from tests.lab import objects
 
 OWNED = "nodemuster.io/owned"

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent.host.cpuinfo import parse_cpuinfo
-from agent.host.microarchitecture import name_cores
+from agent.host.probes.cpu import name_cores
+from agent.host.probes.cpuinfo import parse_cpuinfo
 
 ARCH = "proc/sys/kernel/arch"
 # The kernel's machine; then the platform, cores, level, microarchitecture and one feature.

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from agent.core.names import is_label_value
+from agent.core.model.names import is_label_value
 from agent.host.facts import read_facts
 from agent.inputs.settings import Settings
 

@@ -7,9 +7,9 @@ import struct
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent.host import netlink
-from agent.host.addresses import choose_addresses
-from agent.host.netlink import Address, Link, Network, Route
+from agent.host.network import netlink
+from agent.host.network.address_choice import choose_addresses
+from agent.host.network.netlink import Address, Link, Network, Route
 from agent.inputs.settings import AddressSettings
 
 LINKS = {1: Link("eth0"), 2: Link("wlan0")}

@@ -6,6 +6,7 @@ import yaml
 
 from agent.core.errors import InputError
 from agent.inputs import manifests, text
+from agent.inputs.text import decode
 from tests.lab import objects
 
 DAEMON_SET = """\
@@ -208,3 +209,9 @@ def test_a_parse_error_does_not_print_a_secret(load, content):
 def test_an_empty_file_is_warned_of(load):
     (warning,) = load("").warnings
     assert warning.endswith("in.yaml: is empty")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_every_unicode_encoding_is_read_with_or_without_its_mark(encoding, mark):
+    assert decode(f"{mark}name: café\r\n".encode(encoding), "a.yaml") == "name: café\n"

@@ -19,9 +19,9 @@ import psutil
 import pytest
 from aiohttp import web
 
-from agent.core.reasons import Code
+from agent.core.results.reasons import Code
 from agent.kube import api as api_module
-from agent.kube import errors, mirror
+from agent.kube import errors, informer
 from agent.kube.api import MERGE_PATCH, Api
 from agent.kube.errors import ApiError
 from agent.kube.kubeconfig import Source
@@ -145,11 +145,11 @@ async def test_watch_has_a_keepalive_that_fails_within_two_minutes(connect):
             idle, interval, probes = (client.getsockopt(socket.IPPROTO_TCP, each) for each in options)
             assert client.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
     # The status turns stale once the reconnect has failed too.
-    assert idle + interval * probes + 2 * mirror.RECONNECT_SECONDS[0] + api_module.CONNECT_SECONDS < 120
+    assert idle + interval * probes + 2 * informer.RECONNECT_SECONDS[0] + api_module.CONNECT_SECONDS < 120
 
 
 def test_silent_watch_is_given_up_within_ten_minutes():
-    assert max(mirror.WATCH_SECONDS) + mirror.WATCH_GRACE < 600
+    assert max(informer.WATCH_SECONDS) + informer.WATCH_GRACE < 600
 
 
 async def test_client_keeps_no_answer(connect):
@@ -200,3 +200,10 @@ def test_retry_after_is_bounded(header, seconds):
 def test_servers_words_stay_one_short_line_of_text():
     message = str(errors.from_response("ask", 502, b"\x1b[2Jfirst\nsecond" + b"x" * 10_000))
     assert message.isprintable() and "first second" in message and len(message) < 700
+
+
+async def test_an_error_in_a_watchs_consumer_is_not_taken_for_a_cut_connection(connect):
+    api = await connect(echo)
+    with pytest.raises(ValueError, match="the consumer's own"):
+        async with api.stream("watch", "/", {}, 60):
+            raise ValueError("the consumer's own")

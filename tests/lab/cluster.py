@@ -112,6 +112,21 @@ class Cluster:
     def add_namespace(self, name):
         self.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
 
+    def grant(self, user, verbs, *resources):
+        """Returns once the API server has taken the grant in."""
+        rbac, name = "rbac.authorization.k8s.io", f"{user}-{resources[0].replace('/', '-')}"
+        head = {"apiVersion": f"{rbac}/v1", "metadata": {"name": name}}
+        rule = {"apiGroups": ["*"], "resources": resources, "verbs": verbs}
+        self.apply({**head, "kind": "ClusterRole", "rules": [rule]})
+        binding = {
+            "roleRef": {"apiGroup": rbac, "kind": "ClusterRole", "name": name},
+            "subjects": [{"apiGroup": rbac, "kind": "User", "name": user}],
+        }
+        self.apply({**head, "kind": "ClusterRoleBinding", **binding})
+        review = {"spec": {"user": user, "resourceAttributes": {"verb": verbs[0], "resource": resources[0]}}}
+        reviews = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+        wait_for(lambda: self.request("POST", reviews, review)["status"]["allowed"], "the grant")
+
     def install_crd(self, crd=None):
         """The Pool CRD, unless given another."""
         crd = crd or yaml.safe_load((PROJECT / "configs/kubernetes/crd.yaml").read_text())

@@ -1,6 +1,6 @@
 """nodemuster with other timers, so that a test need not wait for minutes.
 
-`python -m tests.lab.hurried '{"kube.mirror.WATCH_GRACE": 1}' run ...` sets those constants, then runs it.
+`python -m tests.lab.hurried '{"kube.informer.WATCH_GRACE": 1}' run ...` sets those constants, then runs it.
 """
 
 import importlib
@@ -9,8 +9,8 @@ import sys
 
 # Only the waits between attempts. A short deadline would fail on a busy machine, so each test sets its own.
 QUICK_RETRIES = {
-    "kube.mirror.RECONNECT_SECONDS": (0.05, 0.4),
-    "kube.mirror.ABSENT_SECONDS": (0.05, 0.4),
+    "kube.informer.RECONNECT_SECONDS": (0.05, 0.4),
+    "kube.informer.ABSENT_SECONDS": (0.05, 0.4),
     "daemon.cluster_reader.FIRST_RETRY_SECONDS": 0.1,
     "daemon.cluster_reader.LONGEST_PENDING_SECONDS": 0.5,
     "daemon.paced_writer.FAILURE_SECONDS": (0.05, 0.4),

@@ -2,29 +2,32 @@
 
 import msgspec
 
-from agent.core import shape
-from agent.core.catalog import catalog_of
-from agent.core.daemons import compile_daemon, with_runtime_classes
-from agent.core.karpenter import read_karpenter_pool
-from agent.core.objects import DaemonSet, Node, RuntimeClass
-from agent.core.openyurt import read_yurt_pool
-from agent.core.pools import read_pool
-from agent.fleet.explanation import explain
+from agent.core.kinds.all import KINDS
+from agent.core.kinds.catalog import build_catalog
+from agent.core.kinds.daemon_set import DAEMON_SET_KIND
+from agent.core.kinds.kind import Reading, Scope
+from agent.core.kinds.openyurt_node_pool import YURT_POOL_KIND
+from agent.core.kinds.pool import POOL_KIND
+from agent.core.model import shape
+from agent.core.model.objects import Node
+from agent.fleet.check.explanation import explain
 from agent.fleet.model import fleet_nodes
 
 
 def catalog(*objects, **gaps):
-    def having(group, kind):
-        return [each for each in objects if each["apiVersion"].startswith(group) and each["kind"] == kind]
+    """As from a cluster that holds just these objects. `daemons_gap` and its like make a list fail."""
+    failing = {"daemons_gap": DAEMON_SET_KIND, "pools_gap": POOL_KIND, "yurt_gap": YURT_POOL_KIND}
+    failures = {kind: gaps.pop(name) for name, kind in failing.items() if name in gaps}
 
-    daemons = [compile_daemon(shape.read(each, DaemonSet)) for each in having("apps/", "DaemonSet")]
-    classes = [shape.read(each, RuntimeClass) for each in having("node.k8s.io", "RuntimeClass")]
-    return catalog_of(
-        with_runtime_classes(daemons, classes, from_cluster=True),
-        map(read_pool, having("nodemuster.io", "Pool")),
-        yurt_pools=map(read_yurt_pool, having("apps.openyurt.io", "NodePool")),
-        karpenter_pools=map(read_karpenter_pool, having("karpenter.sh", "NodePool")),
-        **gaps,
+    def parsed(kind):
+        return [
+            kind.parse(each)
+            for each in objects
+            if (each["apiVersion"].rpartition("/")[0], each["kind"]) == kind.type
+        ]
+
+    return build_catalog(
+        {}, {Scope(kind): Reading(parsed(kind), failures.get(kind)) for kind in KINDS}, **gaps
     )
 
 

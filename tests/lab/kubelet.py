@@ -4,10 +4,8 @@ import json
 import shlex
 from pathlib import Path
 
-import pytest
-
 from tests.lab.images import PAUSE
-from tests.lab.sandbox import HOST_IP, Sandbox, own_cgroups, require_root_and
+from tests.lab.sandbox import HOST_IP, Sandbox, delegates_memory, own_cgroups, require_root_and, unavailable
 from tests.lab.tools import KUBERNETES, conda_bin
 
 POD_NETWORK = "10.244.0.0/24"
@@ -29,6 +27,13 @@ restrict_oom_score_adj = true
 disable_apparmor = true
 cni = {{bin_dir = "/usr/lib/cni", conf_dir = "/var/lib/cni-config"}}
 """
+# Under cgroup v2, a cgroup that passes controllers on to its children may hold no process itself.
+_MAKE_ROOM_FOR_CHILD_CGROUPS = """
+if [ -e /sys/fs/cgroup/cgroup.controllers ]; then
+  mkdir /sys/fs/cgroup/init
+  echo 1 >/sys/fs/cgroup/init/cgroup.procs
+  sed 's/[^ ]*/+&/g' /sys/fs/cgroup/cgroup.controllers >/sys/fs/cgroup/cgroup.subtree_control
+fi"""
 _BRIDGE = {
     "type": "bridge",
     "bridge": "cni0",
@@ -55,8 +60,8 @@ _KUBELET = {
 def kubelet_program():
     """Downloads, so call it before closing the network."""
     require_root_and("containerd", "ctr", "runc", "ip", "/usr/lib/cni/bridge")
-    if not any("memory" in how for _, how in own_cgroups()):
-        pytest.skip("needs cgroup v1, where a process's own cgroup can have children with controllers")
+    if not any("memory" in how or delegates_memory(folder) for (_, how), folder in own_cgroups().items()):
+        unavailable("needs a cgroup whose children get the memory controller")
     return conda_bin(f"kubelet-{KUBERNETES}", f"kubernetes-node=={KUBERNETES}") / "kubelet"
 
 
@@ -81,6 +86,7 @@ class Kubelet:
         )
         script = (
             f"cd {shlex.quote(str(folder))}",
+            _MAKE_ROOM_FOR_CHILD_CGROUPS,
             *(f"mount -o bind,ro /proc/sys/{part} /proc/sys/{part}" for part in ("vm", "kernel", "fs")),
             *(
                 f"echo {value} >/run/{Path(key).name}; mount -o bind,ro /run/{Path(key).name} /proc/sys/{key}"

@@ -112,3 +112,21 @@ def karpenter_pool(name, *requirements, labels=None, **spec):
     template = {"metadata": {"labels": labels or {}}, "spec": spec}
     body = {"kind": "NodePool", "metadata": {"name": name}, "spec": {"template": template}}
     return {"apiVersion": "karpenter.sh/v1", **body}
+
+
+def node_pool_crd(group, *versions):
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"nodepools.{group}"},
+        "spec": {
+            "group": group,
+            "scope": "Cluster",
+            "names": {"kind": "NodePool", "plural": "nodepools"},
+            "versions": [
+                {"name": each, "served": True, "storage": each == versions[0], "schema": schema}
+                for each in versions
+            ],
+        },
+    }

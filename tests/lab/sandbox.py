@@ -61,7 +61,7 @@ def closed_network():
 
 
 def own_cgroups():
-    """This process's folder in each hierarchy, by the hierarchy's mount point and how to mount it again."""
+    """Where to make a cgroup in each hierarchy, by the hierarchy's mount point and how to mount it again."""
     mounts = [line.split() for line in Path("/proc/self/mounts").read_text().splitlines()]
     found = {}
     for line in Path("/proc/self/cgroup").read_text().splitlines():
@@ -70,8 +70,15 @@ def own_cgroups():
             if kind == "cgroup" and set(controllers.split(",")) <= set(options.split(",")):
                 found[point, f"-t cgroup -o {controllers}"] = Path(point + path)
             elif kind == "cgroup2" and not controllers:
-                found[point, "-t cgroup2"] = Path(point + path)
+                # A v2 cgroup with processes in it gives its children no controllers, so a sibling is made.
+                own = Path(point + path)
+                found[point, "-t cgroup2"] = next(filter(delegates_memory, (own, *own.parents)), own)
     return found
+
+
+def delegates_memory(cgroup):
+    control = cgroup / "cgroup.subtree_control"
+    return control.exists() and "memory" in control.read_text().split()
 
 
 class Sandbox:

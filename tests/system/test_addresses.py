@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from agent.host.addresses import choose_addresses
-from agent.host.netlink import read_network
+from agent.host.network.address_choice import choose_addresses
+from agent.host.network.netlink import read_network
 from agent.inputs.settings import AddressSettings
 from tests.lab.agents import nodemuster
 from tests.lab.networks import add_link, empty_network, ip

@@ -6,7 +6,8 @@ import pytest
 from agent.core.errors import InputError
 from agent.web import credentials as module
 from agent.web.credentials import Credentials
-from agent.web.server import respond, serve
+from agent.web.server import respond
+from agent.web.tls import serve
 from tests.lab.agents import http_get
 from tests.lab.pki import Authority
 from tests.lab.waiting import wait_for

@@ -9,6 +9,7 @@ import pytest
 
 from agent.core.errors import InputError
 from agent.web import server
+from agent.web import tls as secure
 from tests.lab import pki
 from tests.lab.waiting import DEADLINE_SECONDS
 
@@ -57,10 +58,10 @@ async def is_served(reader, writer):
 @pytest.fixture
 async def listen(monkeypatch, tmp_path):
     monkeypatch.setattr(server, "MAX_CONNECTIONS", LIMIT)
-    monkeypatch.setattr(server, "MAX_HANDSHAKES", LIMIT)
+    monkeypatch.setattr(secure, "MAX_HANDSHAKES", LIMIT)
     # So that only the limit under test can end a connection.
     monkeypatch.setattr(server, "IDLE_SECONDS", 1000)
-    monkeypatch.setattr(server, "HANDSHAKE_SECONDS", 1000)
+    monkeypatch.setattr(secure, "HANDSHAKE_SECONDS", 1000)
     async with contextlib.AsyncExitStack() as stack:
 
         async def start(with_tls=False):
@@ -69,7 +70,7 @@ async def listen(monkeypatch, tmp_path):
                 (tmp_path / "server.pem").write_bytes(b"".join(AUTHORITY.issue("agent", hosts=["127.0.0.1"])))
                 tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
                 tls.load_cert_chain(tmp_path / "server.pem")
-            return Clients(await stack.enter_async_context(server.serve("127.0.0.1:0", handle, tls)), stack)
+            return Clients(await stack.enter_async_context(secure.serve("127.0.0.1:0", handle, tls)), stack)
 
         yield start
 
@@ -110,7 +111,7 @@ async def test_handshakes_that_never_finish_are_limited_too(listen):
 
 @pytest.mark.parametrize(("with_tls", "timer"), [(False, "IDLE_SECONDS"), (True, "HANDSHAKE_SECONDS")])
 async def test_silent_connection_is_dropped_in_the_end(listen, monkeypatch, with_tls, timer):
-    monkeypatch.setattr(server, timer, 0.05)
+    monkeypatch.setattr(secure if with_tls else server, timer, 0.05)
     reader, _ = await (await listen(with_tls)).open(plain=True)
     assert await soon(reader.read()) == b""
 
@@ -145,7 +146,7 @@ async def test_odd_request_gets_its_answer_and_no_line_in_the_log(listen, caplog
 
 
 async def test_port_in_use_is_a_clear_error():
-    async with server.serve("127.0.0.1:0", handle) as url:
+    async with secure.serve("127.0.0.1:0", handle) as url:
         with pytest.raises(InputError, match="Address already in use"):
-            async with server.serve(urlsplit(url).netloc, handle):
+            async with secure.serve(urlsplit(url).netloc, handle):
                 pass

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from agent.core.errors import UnknownError
-from agent.core.reasons import Answer, all_of, count, name_some
+from agent.core.results.reasons import Answer, all_of, count, name_some
 from agent.fleet.apply import order, readiness, writer
 from agent.fleet.apply.discovery import Discovery, NotServedError
 from agent.fleet.apply.extensions import ServiceRef
@@ -16,8 +16,8 @@ from agent.fleet.apply.plan import Planner, Problem, Step
 from agent.fleet.apply.report import ApplyReport, ObjectReport, Observer, Outcome
 from agent.fleet.apply.rollout import Rollout, State
 from agent.fleet.apply.watch import Expectation, Watch
-from agent.fleet.diff import Diff, diff_with_cluster
-from agent.inputs.manifests import DAEMON_SET, POOL, Inventory
+from agent.fleet.diff.comparison import Diff, diff_with_cluster
+from agent.inputs.manifests import Inventory
 from agent.kube.api import Api
 from agent.kube.errors import ApiError
 
@@ -208,10 +208,10 @@ class Deployment:
             [
                 (step.namespace, step.manifest.name)
                 for step in self._steps
-                if step.manifest.type == DAEMON_SET
+                if step.manifest.type == order.DAEMON_SET
             ],
-            {step.manifest.name for step in self._steps if step.manifest.type == POOL},
-            self._changed(self._steps, POOL),
+            {step.manifest.name for step in self._steps if step.manifest.type == order.POOL},
+            self._changed(self._steps, order.POOL),
             choices.timeout,
             choices.join_timeout,
             choices.transient_taints,

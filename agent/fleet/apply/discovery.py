@@ -53,7 +53,7 @@ class Discovery:
         if isinstance(kinds, ApiError):
             if kinds.status != 404:
                 raise kinds
-            problem = f"the server does not serve {api_version} ({str(kinds).partition(': ')[2]})"
+            problem = f"the server does not serve {api_version} (HTTP 404: {kinds.said})"
             kinds = {}
         elif kind in kinds:
             return kinds[kind]

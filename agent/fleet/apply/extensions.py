@@ -5,10 +5,10 @@ from typing import TypeVar
 
 import msgspec
 
-from agent.core import shape
 from agent.core.errors import FieldError, InputError
-from agent.core.objects import LabelSelector, Wire
-from agent.core.selectors import Selector, compile_label_selector, selects
+from agent.core.model import shape
+from agent.core.model.objects import LabelSelector, Wire
+from agent.core.model.selectors import Selector, compile_label_selector, selects
 from agent.fleet.apply.discovery import Served
 from agent.fleet.apply.order import is_built_in
 from agent.inputs.manifests import Manifest

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 
-from agent.core.catalog import Catalog
-from agent.core.membership import choose_pool, stay
-from agent.core.objects import Node
+from agent.core.kinds.catalog import Catalog
+from agent.core.membership.choice import choose_pool, stay
+from agent.core.model.objects import Node
 from agent.fleet.model import fleet_node
 
 

@@ -2,11 +2,14 @@
 
 from enum import StrEnum
 
-from agent.inputs.manifests import DAEMON_SET, POOL, RUNTIME_CLASS
+from agent.core.kinds.daemon_set import DAEMON_SET_KIND
+from agent.core.kinds.pool import POOL_KIND
+from agent.core.kinds.runtime_class import RUNTIME_CLASS_KIND
 
 Type = tuple[str, str]
 
 _ADMISSION, _RBAC = "admissionregistration.k8s.io", "rbac.authorization.k8s.io"
+DAEMON_SET, POOL = DAEMON_SET_KIND.type, POOL_KIND.type
 NAMESPACE = ("", "Namespace")
 SECRET = ("", "Secret")
 POD = ("", "Pod")
@@ -75,7 +78,7 @@ _ROWS: tuple[tuple[Phase, tuple[Type, ...]], ...] = (
             ("storage.k8s.io", "StorageClass"),
             ("scheduling.k8s.io", "PriorityClass"),
             ("networking.k8s.io", "IngressClass"),
-            RUNTIME_CLASS,
+            RUNTIME_CLASS_KIND.type,
         ),
     ),
     (Phase.PREREQUISITES, (("", "PersistentVolumeClaim"),)),

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 import msgspec
 
 from agent.core.errors import FieldError, InputError, quote
-from agent.core.names import require_name
-from agent.core.reasons import Answer, Code
+from agent.core.model.names import require_name
+from agent.core.results.reasons import Answer, Code
 from agent.fleet.apply import order, secrets
 from agent.fleet.apply.discovery import Discovery, NotServedError, Served, path_of
 from agent.fleet.apply.extensions import (

@@ -5,11 +5,11 @@ from contextlib import AbstractContextManager
 from enum import StrEnum
 from typing import Protocol
 
-from agent.core.reasons import Answer
-from agent.core.verdicts import Report
+from agent.core.results.reasons import Answer
+from agent.core.results.verdicts import Report
 from agent.fleet.apply.order import Phase, is_built_in
 from agent.fleet.apply.rollout import Rollout
-from agent.fleet.diff import Diff
+from agent.fleet.diff.comparison import Diff
 
 
 class Outcome(StrEnum):

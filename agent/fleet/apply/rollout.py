@@ -10,13 +10,23 @@ from enum import StrEnum
 import msgspec
 
 from agent.core import keys
-from agent.core.daemons import Daemon
-from agent.core.gate import diagnose
-from agent.core.nodes import NodeView, view_of
-from agent.core.objects import Affinity, Json, Metadata, Node, Pod, PodStatus, Wire, find_condition, is_ready
-from agent.core.reasons import Code, Reason, count, name_some
-from agent.core.targeting import Placement, explain_placement, place
-from agent.core.verdicts import Report
+from agent.core.checks.targeting import Placement, explain_placement, place
+from agent.core.evaluation.diagnosis import diagnose, failure_of
+from agent.core.model.daemons import Daemon
+from agent.core.model.nodes import NodeView, view_of
+from agent.core.model.objects import (
+    Affinity,
+    Json,
+    Metadata,
+    Node,
+    Pod,
+    PodStatus,
+    Wire,
+    find_condition,
+    is_ready,
+)
+from agent.core.results.reasons import Code, Reason, count, name_some
+from agent.core.results.verdicts import Report
 
 REVISION_LABEL = "controller-revision-hash"
 _GENERATION_LABEL, _GENERATION_ANNOTATION = (
@@ -195,8 +205,8 @@ def _progress(
         return NodeProgress(node, NodeState.READY)
     if current:
         pod = current[0]
-        cause = diagnose(Pod(pod.metadata, status=pod.status))
-        state = NodeState.STARTING if cause.message.endswith("is not Ready yet") else NodeState.FAILING
+        seen = Pod(pod.metadata, status=pod.status)
+        cause, state = diagnose(seen), NodeState.FAILING if failure_of(seen) else NodeState.STARTING
         return NodeProgress(node, state, cause.message, pod.metadata.name, cause.code)
     if living:
         return NodeProgress(

@@ -3,8 +3,6 @@
 It watches, so a large fleet is listed once.
 """
 
-import asyncio
-import contextlib
 import math
 import time
 from collections import defaultdict
@@ -16,11 +14,13 @@ import msgspec
 from msgspec.structs import replace
 
 from agent.core import keys
-from agent.core.catalog import catalog_of
-from agent.core.daemons import Daemon
-from agent.core.objects import Metadata, Node, Wire, controller_uid
-from agent.core.reasons import Code, count, name_some
-from agent.core.targeting import Placement, place
+from agent.core.checks.targeting import Placement, place
+from agent.core.kinds.catalog import catalog_of
+from agent.core.kinds.kind import Reading, Scope
+from agent.core.kinds.pool import POOL_KIND
+from agent.core.model.daemons import Daemon
+from agent.core.model.objects import Metadata, Node, Wire, controller_uid
+from agent.core.results.reasons import count, name_some
 from agent.fleet.apply.joining import awaited_pool
 from agent.fleet.apply.rollout import (
     REVISION_LABEL,
@@ -34,20 +34,12 @@ from agent.fleet.apply.rollout import (
     assess,
     site_of,
 )
+from agent.fleet.reading import read_fleet
+from agent.inputs.manifests import Inventory
 from agent.kube.api import Api
 from agent.kube.errors import ApiError
-from agent.kube.mirror import Mirror, running
-from agent.kube.node_pools import read_yurt_pools
-from agent.kube.resources import (
-    DAEMON_SETS,
-    NODES,
-    PODS,
-    POOLS,
-    Resource,
-    list_all,
-    reader,
-    resolve_runtime_classes,
-)
+from agent.kube.resources import DAEMON_SETS, NODES, PODS, POOLS, Resource, list_all, reader
+from agent.kube.waiting import Waiter
 
 _PAUSE_SECONDS = 0.25
 # The controller may still be acting on what it saw a moment ago.
@@ -95,13 +87,13 @@ class Expectation:
 class Watch:
     def __init__(self, api: Api, expected: Expectation) -> None:
         self._api, self._expected = api, expected
-        self._changed = asyncio.Event()
+        self._waiter = waiter = Waiter(api)
         namespaces = {namespace for namespace, _ in expected.daemons}
-        self._nodes = Mirror(api, NODES, self._changed.set)
+        self._nodes = waiter.watch(NODES)
         daemon_sets = DAEMON_SETS.read_as(_read_daemon_set)
         pods = PODS.read_as(reader(DaemonPod)).where(labelSelector=REVISION_LABEL)
-        self._daemon_sets = [Mirror(api, daemon_sets.within(each), self._changed.set) for each in namespaces]
-        self._pods = [Mirror(api, pods.within(each), self._changed.set) for each in namespaces]
+        self._daemon_sets = [waiter.watch(daemon_sets.within(each)) for each in namespaces]
+        self._pods = [waiter.watch(pods.within(each)) for each in namespaces]
         self._revisions: dict[tuple[str, int], set[str]] = {}
         self._judged: dict[str, tuple[Node, Site, str | None]] = {}
         self._first_seen: dict[object, float] = {}
@@ -119,20 +111,25 @@ class Watch:
 
     async def run(self, show: Callable[[str], None]) -> None:
         await self._read_catalog()
-        mirrors: list[Mirror[Any]] = [self._nodes, *self._daemon_sets, *self._pods]
-        async with running(*mirrors) as tasks:
-            await self._follow(mirrors, tasks, show)
+
+        async def is_done() -> bool | None:
+            if waiting := await self._look():
+                show("\n".join(waiting))
+                return None
+            return True
+
+        await self._waiter.until(is_done, self._expected.timeout, show, _PAUSE_SECONDS)
         self.rollouts = [await self._finish(rollout) for rollout in self.rollouts]
 
     async def _read_catalog(self) -> None:
         expected = self._expected
         if not (pools := await list_all(self._api, POOLS)):
             return
-        daemons = await resolve_runtime_classes(self._api, await list_all(self._api, DAEMON_SETS))
-        yurt_pools = (await read_yurt_pools(self._api))[0] if any(pool.yurt_pool for pool in pools) else []
-        self._catalog = catalog_of(
-            daemons, pools, transient_taints=expected.transient_taints, yurt_pools=yurt_pools
-        )
+        known = {Scope(POOL_KIND): Reading(pools)}
+        self._catalog = (
+            await read_fleet(self._api, Inventory(), expected.transient_taints, (), known=known)
+        ).catalog
+        daemons = self._catalog.daemons
         applied = [daemon for daemon in daemons if (daemon.namespace, daemon.name) in expected.daemons]
         # Nodes may have been waiting for one of these daemons to join a pool that was already there.
         self._relevant = {
@@ -140,34 +137,6 @@ class Watch:
             for pool in pools
             if pool.name in expected.pools or any(each.picks(d) for each in pool.required for d in applied)
         }
-
-    async def _follow(
-        self, mirrors: Sequence[Mirror[Any]], tasks: Sequence[asyncio.Task[None]], show: Callable[[str], None]
-    ) -> None:
-        deadline = time.monotonic() + self._expected.timeout
-        while True:
-            self._changed.clear()
-            for task in filter(asyncio.Task.done, tasks):
-                task.result()
-            late = time.monotonic() >= deadline
-            problem = next((mirror.problem for mirror in mirrors if mirror.problem), None)
-            if problem and (late or problem.code in (Code.API_FORBIDDEN, Code.API_UNAUTHORIZED)):
-                raise ApiError(problem.code, problem.message)
-            if problem:
-                show(problem.message)
-            elif all(mirror.in_sync for mirror in mirrors):
-                try:
-                    waiting = await self._look()
-                except ApiError as error:
-                    if late or error.reason.code is not Code.API_UNREACHABLE:
-                        raise
-                    waiting = [str(error)]
-                if late or not waiting:
-                    return
-                show("\n".join(waiting))
-            await asyncio.sleep(_PAUSE_SECONDS)
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._changed.wait(), 1)
 
     async def _look(self) -> list[str]:
         """What is still waited for."""
@@ -233,7 +202,9 @@ class Watch:
         return known
 
     def _live(self) -> dict[tuple[str, str], tuple[Daemon, LiveDaemonSet]]:
-        every = {(d.namespace, d.name): (d, live) for mirror in self._daemon_sets for d, live in mirror.items}
+        every = {
+            (d.namespace, d.name): (d, live) for informer in self._daemon_sets for d, live in informer.items
+        }
         return {ref: every[ref] for ref in self._expected.daemons if ref in every}
 
     async def _read_revisions(self) -> None:
@@ -254,8 +225,8 @@ class Watch:
 
     def _assess(self, sites: Sequence[Site]) -> list[Rollout]:
         pods = defaultdict(list)
-        for mirror in self._pods:
-            for pod in mirror.items:
+        for informer in self._pods:
+            for pod in informer.items:
                 pods[controller_uid(pod.metadata.owner_references)].append(pod)
         found, rollouts = self._live(), []
         for ref in self._expected.daemons:

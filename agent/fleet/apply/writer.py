@@ -4,8 +4,8 @@ import json
 import re
 from collections.abc import Callable
 
-from agent.core.objects import Json
-from agent.core.reasons import Answer
+from agent.core.model.objects import Json
+from agent.core.results.reasons import Answer
 from agent.fleet.apply import order, secrets
 from agent.fleet.apply.discovery import Discovery
 from agent.fleet.apply.plan import Problem, Step
@@ -77,9 +77,8 @@ def _content(live: Json) -> Json:
 
 def is_early(error: ApiError) -> bool:
     """Whether the write came before a new kind or a webhook's server could take it."""
-    said = str(error)
     return error.status == 503 or any(
-        sign in said
+        sign in error.said
         for sign in (
             "failed calling webhook",
             "conversion webhook",
@@ -91,9 +90,9 @@ def is_early(error: ApiError) -> bool:
 
 def problem_from(error: ApiError, step: Step) -> Problem:
     message = str(error).removeprefix("cannot apply: ")
-    refused = error.status in _REFUSALS or (error.status and _REFUSED_ANYWAY.search(message))
-    is_conflict = error.status == 409 and "conflict" in message
-    if step.manifest.type == order.SECRET and message.startswith("HTTP "):
+    refused = error.status in _REFUSALS or (error.status and _REFUSED_ANYWAY.search(error.said))
+    is_conflict = error.status == 409 and "conflict" in error.said
+    if step.manifest.type == order.SECRET and error.said:
         message = secrets.without_values(message)
     if is_conflict:
         message += "; --force-conflicts takes these fields over"

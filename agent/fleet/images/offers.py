@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import msgspec
 
 from agent.core import keys
-from agent.core.daemons import Daemon, Offer
-from agent.core.platforms import Platform, format_platforms, runs_natively
-from agent.core.reasons import Answer, Code, Reason
+from agent.core.model.daemons import Daemon, Offer
+from agent.core.model.platforms import Platform, format_platforms, runs_natively
+from agent.core.results.reasons import Answer, Code, Reason
 
 
 class ImageAnswer(msgspec.Struct, frozen=True):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 
 import aiohttp
 
-from agent.core.platforms import Platform
+from agent.core.model.platforms import Platform
 from agent.fleet.images.credentials import Keychain
 from agent.fleet.images.manifests import read_platforms
 from agent.fleet.images.offers import ImageAnswer

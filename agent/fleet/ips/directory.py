@@ -1,41 +1,18 @@
 """A whole cluster's addresses, kept current by one set of watches."""
 
 import asyncio
-from dataclasses import replace
+from collections.abc import Iterator
 from typing import Any
 
-import msgspec
-
-from agent.core import keys
 from agent.core.errors import NotFoundError, UnknownError, quote
-from agent.core.pool_names import PoolRef, resolve_pool
-from agent.core.reasons import Code
-from agent.core.selectors import Selector, from_labels
+from agent.core.model.pool_names import PoolRef, pools_in, resolve_pool
+from agent.core.model.selectors import Selector, from_labels
+from agent.core.results.reasons import Code
 from agent.fleet.ips.entries import DAEMON_SET_ENTRIES, NODE_ENTRIES, POD_ENTRIES
 from agent.fleet.ips.lists import AddressList, Wanted, list_addresses
+from agent.fleet.ips.pools import NODE_POOL_REFS, POOL_REFS
 from agent.kube.api import Api
-from agent.kube.mirror import Mirror
-from agent.kube.node_pools import node_pools
-from agent.kube.resources import POOLS, Resource, reader
-
-_NODE_POOL_VERSIONS = (
-    (keys.YURT_GROUP, "v1beta2"),
-    (keys.YURT_GROUP, "v1beta1"),
-    (keys.KARPENTER_GROUP, "v1"),
-)
-
-
-class _Name(msgspec.Struct):
-    name: str
-
-
-class _Named(msgspec.Struct):
-    metadata: _Name
-
-
-def _as_refs(resource: Resource[Any], group: str) -> Resource[PoolRef]:
-    refs = resource.read_as(lambda raw: PoolRef(reader(_Named)(raw).metadata.name, group))
-    return replace(refs, may_be_absent=True)
+from agent.kube.informer import Informer
 
 
 class Directory:
@@ -45,27 +22,24 @@ class Directory:
         # Grows with every change that could alter an answer, so that a pod's change leaves nodes' lists
         # cached.
         self.versions = {"nodes": 0, "pods": 0}
-        self._nodes = Mirror(api, NODE_ENTRIES, lambda: self._note("nodes"))
-        self._pods = Mirror(api, POD_ENTRIES, lambda: self._note("pods"))
-        self._daemon_sets = Mirror(api, DAEMON_SET_ENTRIES, lambda: self._note("pods"))
-        self._pools = Mirror(api, _as_refs(POOLS, keys.GROUP), lambda: self._note("nodes"))
-        self._node_pools = [
-            Mirror(api, _as_refs(node_pools(group, version), group), lambda: self._note("nodes"))
-            for group, version in _NODE_POOL_VERSIONS
-        ]
+        self._nodes = Informer(api, NODE_ENTRIES, lambda: self._note("nodes"))
+        self._pods = Informer(api, POD_ENTRIES, lambda: self._note("pods"))
+        self._daemon_sets = Informer(api, DAEMON_SET_ENTRIES, lambda: self._note("pods"))
+        self._pools = Informer(api, POOL_REFS, lambda: self._note("nodes"))
+        self._node_pools = [Informer(api, each, lambda: self._note("nodes")) for each in NODE_POOL_REFS]
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            for mirror in (*self._own_mirrors(), *self._node_pools):
-                tasks.create_task(mirror.run())
+            for informer in (*self._own_informers(), *self._node_pools):
+                tasks.create_task(informer.run())
 
     def require_sync(self) -> None:
-        _require_sync(*self._own_mirrors(), *self._allowed_node_pools())
+        _require_sync(*self._own_informers(), *self._allowed_node_pools())
 
     def members_of(self, name: str) -> Selector:
-        mirrors = (self._pools, *self._allowed_node_pools())
-        _require_sync(*mirrors)
-        pool = resolve_pool(name, (ref for mirror in mirrors for ref in mirror.items))
+        informers = (self._pools, *self._allowed_node_pools())
+        _require_sync(*informers)
+        pool = resolve_pool(name, (ref for each in informers for ref in each.items), self._labelled_pools())
         return from_labels({pool.member_label: pool.name})
 
     def uid_of(self, namespace: str, name: str) -> str:
@@ -76,14 +50,19 @@ class Directory:
         raise NotFoundError(f"there is no DaemonSet {quote(f'{namespace}/{name}')}")
 
     def addresses(self, wanted: Wanted) -> AddressList:
-        mirror = self._nodes if wanted.namespace is None else self._pods
-        _require_sync(mirror)
-        return list_addresses(mirror.items, wanted)
+        informer = self._nodes if wanted.namespace is None else self._pods
+        _require_sync(informer)
+        return list_addresses(informer.items, wanted)
 
-    def _own_mirrors(self) -> tuple[Mirror[Any], ...]:
+    def _labelled_pools(self) -> Iterator[PoolRef]:
+        _require_sync(self._nodes)
+        for node in self._nodes.items:
+            yield from pools_in(node.labels)
+
+    def _own_informers(self) -> tuple[Informer[Any], ...]:
         return self._nodes, self._pods, self._daemon_sets, self._pools
 
-    def _allowed_node_pools(self) -> list[Mirror[PoolRef]]:
+    def _allowed_node_pools(self) -> list[Informer[PoolRef]]:
         """Reading other projects' pools is a grant that an admin may leave out."""
         return [
             each
@@ -95,8 +74,8 @@ class Directory:
         self.versions[kind] += 1
 
 
-def _require_sync(*mirrors: Mirror[Any]) -> None:
-    for mirror in mirrors:
-        if not mirror.in_sync:
-            cause = mirror.problem.message if mirror.problem else "the first list is not done"
+def _require_sync(*informers: Informer[Any]) -> None:
+    for informer in informers:
+        if not informer.in_sync:
+            cause = informer.problem.message if informer.problem else "the first list is not done"
             raise UnknownError(f"not in sync with the cluster: {cause}")

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import field
 
 from agent.core import keys
-from agent.core.objects import (
+from agent.core.model.objects import (
     LabelSelector,
     NodeAddress,
     OwnerReference,
@@ -15,7 +15,7 @@ from agent.core.objects import (
     Wire,
     controller_uid,
 )
-from agent.core.selectors import Selector, from_labels
+from agent.core.model.selectors import Selector, from_labels
 from agent.kube.resources import DAEMON_SETS, NODES, PODS, reader
 
 

@@ -8,11 +8,11 @@ from collections.abc import Iterable
 import msgspec
 
 from agent.core import keys
-from agent.core.addresses import read_report
 from agent.core.errors import InputError, quote
-from agent.core.names import is_object_name, to_label_value
-from agent.core.reasons import count, name_some
-from agent.core.selectors import Selector, from_labels, parse_selector, selects
+from agent.core.model.addresses import read_report
+from agent.core.model.names import is_object_name, to_label_value
+from agent.core.model.selectors import Selector, from_labels, parse_selector, selects
+from agent.core.results.reasons import count, name_some
 from agent.fleet.ips.entries import NodeEntry, PodEntry
 
 SOURCES = ("pool", "stack", "selector", "daemonset", "pods")

@@ -4,42 +4,47 @@ import asyncio
 from collections.abc import Callable
 from typing import Any
 
-from agent.core import keys
-from agent.core.errors import InputError, NotFoundError, UnknownError, quote
-from agent.core.names import is_object_name
-from agent.core.pool_names import MEMBER_LABELS, PoolRef, resolve_pool
-from agent.core.selectors import Selector, format_selector, from_labels
+from msgspec.structs import replace
+
+from agent.core.errors import InputError, NotFoundError, quote
+from agent.core.model.names import is_object_name
+from agent.core.model.pool_names import PoolRef, pools_in, resolve_pool
+from agent.core.model.selectors import Selector, format_selector, from_labels
 from agent.fleet.ips.entries import DAEMON_SET_ENTRIES, NODE_ENTRIES, POD_ENTRIES, DaemonSetEntry
 from agent.fleet.ips.lists import AddressList, Wanted, list_addresses
+from agent.fleet.ips.pools import NODE_POOL_REFS, POOL_REFS
 from agent.kube.api import Api
 from agent.kube.errors import ApiError
-from agent.kube.mirror import Mirror, running
-from agent.kube.node_pools import list_node_pools
-from agent.kube.resources import POOLS, Resource, get_one, list_all
+from agent.kube.resources import Resource, get_one, list_all
+from agent.kube.waiting import Waiter
 
-# A burst of changes is counted once.
-_SETTLE_SECONDS = 0.05
+# How often a wait for a DaemonSet's pods asks whether it was deleted and made again.
+_OWNER_SECONDS = 2.0
 
 
 async def find_pool(api: Api, name: str, warn: Callable[[list[str]], None]) -> Selector:
     """The selector of its members."""
 
-    async def pools_of(group: str) -> list[PoolRef] | ApiError:
+    async def pools_of(resource: Resource[PoolRef]) -> list[PoolRef] | ApiError:
         try:
-            if group == keys.GROUP:
-                return [PoolRef(pool.name) for pool in await list_all(api, POOLS)]
-            return [PoolRef(each["metadata"]["name"], group) for each in await list_node_pools(api, group)]
+            return await list_all(api, resource)
         except ApiError as error:
             return error
 
-    answers = await asyncio.gather(*map(pools_of, MEMBER_LABELS))
+    answers = await asyncio.gather(*map(pools_of, (POOL_REFS, *NODE_POOL_REFS)))
     failures = [answer for answer in answers if isinstance(answer, ApiError)]
+    known = [ref for answer in answers if isinstance(answer, list) for ref in answer]
     try:
-        pool = resolve_pool(name, (ref for answer in answers if isinstance(answer, list) for ref in answer))
-    except NotFoundError as error:
-        raise (failures[0] if failures else error) from None
+        pool = resolve_pool(name, known)
+    except NotFoundError:
+        # A managed pool has no object. Only its nodes' labels show that it exists.
+        labelled = (ref for node in await list_all(api, NODE_ENTRIES) for ref in pools_in(node.labels))
+        try:
+            pool = resolve_pool(name, known, labelled)
+        except NotFoundError as error:
+            raise (failures[0] if failures else error) from None
     if name != pool.qualified:
-        # A pool of that name may hide behind the failure. A denial is lasting, and must not stop the list.
+        # The list that failed may hold another pool of that name. A 403 would never end, so it only warns.
         for failure in failures:
             if failure.status != 403:
                 raise failure
@@ -64,25 +69,34 @@ async def read_addresses(api: Api, wanted: Wanted) -> AddressList:
 
 
 async def wait_for_addresses(
-    api: Api, wanted: Wanted, number: int, deadline: float, show: Callable[[str], None]
+    api: Api,
+    wanted: Wanted,
+    number: int,
+    deadline: float,
+    show: Callable[[str], None],
+    daemon_set: str | None = None,
 ) -> AddressList:
-    """Shorter than `number` if the deadline, on the loop's clock, came first."""
-    changed = asyncio.Event()
-    mirror = Mirror(api, _resource(wanted), changed.set)
-    try:
-        async with running(mirror), asyncio.timeout_at(deadline):
-            while True:
-                await changed.wait()
-                changed.clear()
-                found = list_addresses(mirror.items, wanted)
-                if mirror.in_sync and len(found.holders) >= number:
-                    return found
-                trouble = f"; {mirror.problem.message}" if mirror.problem else ""
-                show(f"{len(found.holders)} of {number} addresses{trouble}")
-                await asyncio.sleep(_SETTLE_SECONDS)
-    except TimeoutError:
-        if not mirror.in_sync:
-            raise UnknownError(
-                mirror.problem.message if mirror.problem else "the cluster gave no answer in time"
-            ) from None
-        return list_addresses(mirror.items, wanted)
+    """Shorter than `number` if the deadline, on the loop's clock, came first.
+
+    `daemon_set` is the name of the pods' owner. If another DaemonSet takes that name, its pods count instead.
+    """
+    loop, waiter = asyncio.get_running_loop(), Waiter(api)
+    entries, asked_at = waiter.watch(_resource(wanted)), loop.time()
+
+    async def look() -> AddressList | DaemonSetEntry | None:
+        nonlocal asked_at
+        found = list_addresses(entries.items, wanted)
+        if len(found.holders) >= number:
+            return found
+        show(f"{len(found.holders)} of {number} addresses")
+        if not (daemon_set and wanted.namespace) or loop.time() - asked_at < _OWNER_SECONDS:
+            return None
+        asked_at = loop.time()
+        owner = await get_one(api, DAEMON_SET_ENTRIES.within(wanted.namespace), daemon_set)
+        return owner if owner and owner.uid != wanted.owner_uid else None
+
+    result = await waiter.until(look, deadline - loop.time(), show)
+    if isinstance(result, DaemonSetEntry):
+        renewed = replace(wanted, selector=result.selector, owner_uid=result.uid)
+        return await wait_for_addresses(api, renewed, number, deadline, show, daemon_set)
+    return result or list_addresses(entries.items, wanted)

@@ -18,7 +18,7 @@ def assert_doubling(calls, first):
 
 def test_reconnects_back_off(ordeal):
     ordeal.proxy.inject(answer(502))
-    ordeal.start(timers={"kube.mirror.RECONNECT_SECONDS": (0.05, 60)})
+    ordeal.start(timers={"kube.informer.RECONNECT_SECONDS": (0.05, 60)})
     assert_doubling(ordeal.proxy.wait_for_calls(5, resource="nodes"), 0.05)
 
 

@@ -5,7 +5,7 @@ import pytest
 from tests.lab.fault_proxy import answer, cut_short, endless, error_event, no_answer, portal, silent_stream
 from tests.lab.waiting import wait_for
 
-SHORT_WATCHES = {"kube.mirror.WATCH_SECONDS": (1, 1), "kube.mirror.WATCH_GRACE": 1}
+SHORT_WATCHES = {"kube.informer.WATCH_SECONDS": (1, 1), "kube.informer.WATCH_GRACE": 1}
 BROKEN_WATCHES = {
     "cut in an event": (cut_short, "ApiUnreachable", "the connection was cut"),
     "closed at once": (answer(200, b""), "ApiUnreachable", "closed early"),
@@ -32,7 +32,7 @@ def test_watch_that_keeps_breaking_is_named(veteran, name):
 
 
 def test_one_cut_resumes_where_it_was_and_misses_nothing(ordeal):
-    agent = ordeal.join(timers={"kube.mirror.RECONNECT_SECONDS": (0.3, 0.6)})
+    agent = ordeal.join(timers={"kube.informer.RECONNECT_SECONDS": (0.3, 0.6)})
     mark = len(ordeal.proxy.calls)
     with ordeal.unharmed():
         ordeal.proxy.cut()
@@ -53,7 +53,7 @@ def test_compacted_history_is_listed_again_without_going_stale(ordeal):
 
 
 def test_watch_that_runs_its_time_is_renewed_without_a_list(ordeal):
-    agent = ordeal.join(timers={"kube.mirror.WATCH_SECONDS": (1, 1)})
+    agent = ordeal.join(timers={"kube.informer.WATCH_SECONDS": (1, 1)})
     ordeal.proxy.wait_for_calls(3, "watch", "nodes")
     assert len(ordeal.proxy.seen("list", "nodes")) == 1
     assert not went_stale(agent)

@@ -1,0 +1,1 @@
+"""Keeps the public names of released modules working. Nothing else in the package uses this."""

@@ -1,0 +1,119 @@
+"""What a check declares: what it takes from the pod spec, what it reads of the node, and its judgement."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from enum import Enum
+from operator import attrgetter
+from typing import Any, Generic, TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from agent.core.errors import FieldPath
+from agent.core.kinds.objects import Objects
+from agent.core.model import shape
+from agent.core.model.daemons import Daemon
+from agent.core.model.nodes import NodeView
+from agent.core.model.objects import DaemonSet, Json, Metadata, PodSpec, Wire
+from agent.core.model.selectors import Selector
+from agent.core.results.reasons import Code, Finding, Reason
+
+T = TypeVar("T")
+W = TypeVar("W", bound=Wire)
+POD_SPEC: FieldPath = ("spec", "template", "spec")
+
+
+class Stage(Enum):
+    """Who could stop the pod."""
+
+    CONTROLLER = "targeted"
+    SCHEDULER = "fits"
+    KUBELET = "runnable"
+
+
+class Template(msgspec.Struct, frozen=True):
+    """A DaemonSet while it is being compiled."""
+
+    daemon_set: DaemonSet
+    pod_data: Json
+
+    @property
+    def pod(self) -> PodSpec:
+        return self.daemon_set.spec.template.spec
+
+    @property
+    def pod_metadata(self) -> Metadata:
+        return self.daemon_set.spec.template.metadata
+
+    def pick(self, type_: type[W]) -> W:
+        """The pod spec as a struct of the check's own, for fields that `PodSpec` leaves out."""
+        return shape.pick(self.pod_data, type_, POD_SPEC)
+
+    def annotation(self, key: str, parse: Callable[[str], T]) -> T | None:
+        """One of the DaemonSet's own annotations. If it is malformed, the daemon's verdict is unknown."""
+        text = self.daemon_set.metadata.annotations.get(key)
+        try:
+            return None if text is None else parse(text)
+        except ValueError as error:
+            raise _MalformedError(f"its {key} annotation is malformed: {error}") from None
+
+
+class _MalformedError(Exception):
+    pass
+
+
+class Reads(msgspec.Struct, frozen=True):
+    """Nodes that agree in all of this share a verdict. Sizes are not listed: `NodeView.has` covers them."""
+
+    # Tests that are made on the node's labels.
+    requirements: Selector = ()
+    # Labels whose exact value matters.
+    labels: tuple[str, ...] = ()
+    # Node names that are singled out.
+    names: tuple[str, ...] = ()
+    # Anything else, as functions of the node. Use the same function object for every daemon.
+    traits: tuple[Callable[[NodeView], Hashable], ...] = ()
+
+
+# Daemons that are targeted at one node, by their position in the caller's list.
+Rivals = Mapping[int, Daemon]
+
+
+@dataclass(frozen=True, eq=False)
+class Check(Generic[T]):
+    """Its functions get the value that `take` returned. The check is skipped where that value is empty."""
+
+    name: str
+    stage: Stage
+    take: Callable[[Template], T | None]
+    reads: Callable[[T], Reads] = lambda _: Reads()
+    judge: Callable[[T, Daemon, NodeView], Finding] | None = None
+    # For what daemons take from each other. It gets those that passed the stage alone.
+    judge_together: Callable[[Rivals, NodeView], Iterable[tuple[int, Finding]]] | None = None
+    # Runs once for each catalog. It returns the daemon with what other objects add to its pod.
+    amend: Callable[[T, Daemon, Objects], Daemon] | None = None
+    # The fields of `Daemon` that hold the value. Without any, it is kept in `Daemon.prepared`.
+    fields: tuple[str, ...] = ()
+
+    def value_of(self, daemon: Daemon) -> T | None:
+        if not self.fields:
+            return daemon.prepared.get(self.name)
+        value: Any = attrgetter(*self.fields)(daemon)
+        return value  # type: ignore[no-any-return]
+
+    def with_value(self, daemon: Daemon, value: Any) -> Daemon:
+        if not self.fields:
+            return replace(daemon, prepared={**daemon.prepared, self.name: value})
+        values = value if len(self.fields) > 1 else (value,)
+        return replace(daemon, **dict(zip(self.fields, values, strict=True)))
+
+    def prepare(self, template: Template, daemon: Daemon) -> Daemon:
+        try:
+            value = self.take(template)
+        except _MalformedError as error:
+            return replace(daemon, doubts=(*daemon.doubts, Reason(Code.INVALID_ANNOTATION, str(error))))
+        return self.with_value(daemon, value) if value else daemon
+
+    def complete(self, daemon: Daemon, objects: Objects) -> Daemon:
+        value = self.value_of(daemon)
+        return self.amend(value, daemon, objects) if self.amend and value else daemon

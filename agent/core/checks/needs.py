@@ -1,0 +1,58 @@
+"""What a DaemonSet's `needs` annotation asks of the node's labels."""
+
+import functools
+from operator import attrgetter
+
+from agent.core import keys
+from agent.core.checks.advice import keep_off
+from agent.core.checks.check import Check, Reads, Stage
+from agent.core.errors import closest
+from agent.core.model.cpu_levels import flags_between
+from agent.core.model.nodes import NodeView
+from agent.core.model.selectors import Requirement, Selector, parse_selector
+from agent.core.results.reasons import FINE, Code, Finding, combine, no, unknown
+
+
+def _check_need(need: Requirement, node: NodeView) -> Finding:
+    wanted = f"needs {str(need).replace(keys.PREFIX, '', 1)}"
+    if node.is_unread(need.key):
+        return unknown(Code.FACT_UNKNOWN, f"{wanted}; this node's {need.key} is not known")
+    value = node.labels.get(need.key)
+    if need.holds(value):
+        return FINE
+    found = f"{wanted}; {need.describe_found(value)}"
+    if value is None and (meant := _fact_meant_by(need.key)):
+        return no(Code.NEED_NOT_MET, f"{found}; did you mean {meant}?")
+    return no(Code.NEED_NOT_MET, f"{found}{_missing_flags(need, value, node)}. {keep_off(need)}")
+
+
+@functools.lru_cache(maxsize=256)
+def _fact_meant_by(key: str) -> str | None:
+    """For a fact's label that is misspelled, or lacks its prefix."""
+    name = key.removeprefix(keys.PREFIX)
+    if key in keys.FACT_LABELS or key == keys.POOL or "/" in name:
+        return None
+    meant = closest(name, (each.removeprefix(keys.PREFIX) for each in keys.FACT_LABELS), 0.85)
+    return meant and keys.PREFIX + meant
+
+
+def _missing_flags(need: Requirement, value: str | None, node: NodeView) -> str:
+    if need.key != keys.CPU_LEVEL or value not in ("1", "2", "3"):
+        return ""
+    enough = next((level for level in range(int(value) + 1, 5) if need.holds(str(level))), None)
+    flags = flags_between(int(value), enough) if enough else ()
+    if lacking := [flag for flag in flags if flag in node.lacking_flags]:
+        return f" (for level {enough} its CPU lacks {', '.join(lacking)})"
+    return f" (level {enough} takes {', '.join(flags)})" if flags else ""
+
+
+_LACKING_FLAGS = attrgetter("lacking_flags")
+
+NEEDS_CHECK = Check[Selector](
+    "needs",
+    Stage.KUBELET,
+    take=lambda template: template.annotation(keys.NEEDS, parse_selector),
+    reads=lambda needs: Reads(needs, traits=(_LACKING_FLAGS,)),
+    judge=lambda needs, _, node: combine(_check_need(need, node) for need in needs),
+    fields=("needs",),
+)

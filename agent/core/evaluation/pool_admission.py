@@ -1,0 +1,192 @@
+"""Whether a pool admits a node, judged as the node will be once it has joined."""
+
+import itertools
+
+import msgspec
+from msgspec.structs import replace
+
+from agent.core import keys
+from agent.core.checks.check import Stage
+from agent.core.checks.unread_labels import depends_on_unread, readable_part
+from agent.core.evaluation.pool_labels import Membership, membership_in, with_pool, without_pool
+from agent.core.evaluation.stages import all_fit, can_run, fit_alone, judge_stage
+from agent.core.kinds.catalog import Catalog
+from agent.core.kinds.openyurt_node_pool import as_yurt_member, may_join
+from agent.core.kinds.pool import Pool, RequiredDaemon
+from agent.core.model.daemons import Daemon
+from agent.core.model.nodes import NodeView
+from agent.core.model.selectors import Term, explain_terms
+from agent.core.model.taints import is_startup, tolerated, toleration_for
+from agent.core.results.reasons import (
+    FINE,
+    Answer,
+    Code,
+    Finding,
+    Reason,
+    any_of,
+    combine,
+    no,
+    not_read,
+    unknown,
+)
+
+# Selectors give a choice of daemons. Real pools have a handful of combinations.
+MAX_COMBINATIONS = 256
+
+
+class Admission(msgspec.Struct, frozen=True):
+    finding: Finding
+    membership: Membership
+    # The node as a member, without its temporary taints.
+    node: NodeView
+    # For each of the pool's requirements, the daemons that could meet it.
+    candidates: tuple[tuple[Daemon, ...], ...] = ()
+    # The required daemons whose trouble the finding's reasons state, as namespace/name.
+    explained: frozenset[str] = frozenset()
+
+
+def settled(node: NodeView, catalog: Catalog) -> NodeView:
+    """The node without its temporary taints, such as `not-ready` and the startup taint."""
+    return node.without_taints((*catalog.transient_taints, keys.STARTUP_TAINT)) if node.taints else node
+
+
+def admit(
+    pool: Pool, node: NodeView, current: Membership | None, catalog: Catalog, *, afresh: bool = False
+) -> Admission:
+    """Judge `node` for `pool`. A member keeps what it has, unless it is judged `afresh`, on request."""
+    bare = without_pool(node, current)
+    staying = current is not None and current.name == pool.name and not afresh
+    membership, conflicts = membership_in(pool, bare, current if staying else None)
+    future = settled(with_pool(bare, membership), catalog)
+    terms = _match_terms(pool, bare)
+    if pool.problem:
+        return Admission(combine((terms, Finding(Answer.UNKNOWN, (pool.problem,)))), membership, future)
+
+    findings = [terms]
+    if pool.yurt_pool:
+        finding, future = _with_yurt_pool(pool.yurt_pool, future, membership, catalog)
+        if finding.answer is not Answer.YES:
+            # The daemons cannot be judged without the labels that OpenYurt would add.
+            return Admission(combine((terms, finding)), membership, future)
+        membership = replace(membership, yurt_pool=pool.yurt_pool)
+    if conflicts:
+        findings.append(Finding(warnings=conflicts) if staying else Finding(Answer.NO, conflicts))
+    candidates, explained = [], set()
+    for required in pool.required:
+        # A member's daemon may have started before the startup taint came back, so a member is not
+        # tested for a deadlock here. The gate looks at its pod instead.
+        finding, usable = _meet(required, future, catalog, None if staying else node)
+        findings.append(finding)
+        candidates.append(usable)
+        explained |= set() if usable else {each.ref for each in catalog.daemons if required.picks(each)}
+    findings.append(_best_combination([usable for usable in candidates if usable], future))
+    return Admission(combine(findings), membership, future, tuple(candidates), frozenset(explained))
+
+
+def _with_yurt_pool(
+    name: str, future: NodeView, membership: Membership, catalog: Catalog
+) -> tuple[Finding, NodeView]:
+    found = next((each for each in catalog.yurt_pools if each.name == name), None)
+    if found is None and catalog.yurt_gap:
+        return not_read(catalog.yurt_gap), future
+    if found is None:
+        return no(
+            Code.NODE_POOL_MISSING, f"it joins OpenYurt's NodePool {name}, which does not exist"
+        ), future
+    # Someone removed the node from the NodePool after it joined. The agent does not undo that.
+    if membership.yurt_pool == name and keys.YURT_POOL not in future.labels:
+        return FINE, future
+    return may_join(name, future), as_yurt_member(future, found)
+
+
+def _match_terms(pool: Pool, bare: NodeView) -> Finding:
+    if pool.terms is None:
+        return FINE
+    answer = any_of(_match_term(term, bare) for term in pool.terms)
+    if answer is Answer.NO:
+        return no(
+            Code.POOL_TERMS_MISMATCH, explain_terms(pool.terms, "node selector term", bare.name, bare.labels)
+        )
+    if answer is Answer.UNKNOWN:
+        return depends_on_unread("its node selector terms depend", (term.labels for term in pool.terms), bare)
+    return FINE
+
+
+def _match_term(term: Term, node: NodeView) -> Answer:
+    readable = readable_part(term.labels, node)
+    if not replace(term, labels=readable).matches(node.name, node.labels):
+        return Answer.NO
+    return Answer.YES if readable == term.labels else Answer.UNKNOWN
+
+
+def _meet(
+    required: RequiredDaemon, future: NodeView, catalog: Catalog, present: NodeView | None
+) -> tuple[Finding, tuple[Daemon, ...]]:
+    picked = [daemon for daemon in catalog.daemons if required.picks(daemon)]
+    judged = [(daemon, _judge_alone(daemon, future, present)) for daemon in picked]
+    usable = [(daemon, finding) for daemon, finding in judged if finding.answer is Answer.YES]
+    if usable:
+        return combine(finding.about(daemon.ref) for daemon, finding in usable), tuple(
+            daemon for daemon, _ in usable
+        )
+    reasons = tuple(
+        reason.about(f"required DaemonSet {daemon.ref}")
+        for daemon, finding in judged
+        for reason in finding.reasons
+    )
+    if catalog.daemons_gap and not (required.name and picked):
+        cause = not_read(catalog.daemons_gap).about(f"it requires {required}")
+        return replace(cause, reasons=(*cause.reasons, *reasons)), ()
+    if not picked:
+        hint = _lookalike(required, catalog)
+        return no(Code.REQUIRED_DAEMON_SET_MISSING, f"it requires {required}, which does not exist{hint}"), ()
+    return Finding(any_of(finding.answer for _, finding in judged), reasons), ()
+
+
+def _lookalike(required: RequiredDaemon, catalog: Catalog) -> str:
+    """The same name in another namespace: the usual result of a manifest without one."""
+    return next((f"; did you mean {each.ref}?" for each in catalog.daemons if each.name == required.name), "")
+
+
+def _judge_alone(daemon: Daemon, future: NodeView, present: NodeView | None) -> Finding:
+    if daemon.problem:
+        return Finding(Answer.UNKNOWN, (daemon.problem,))
+    targeted = judge_stage(Stage.CONTROLLER, daemon, future)
+    if targeted.answer is Answer.NO:
+        return targeted
+    stuck = deadlock(daemon, present) if present else None
+    return combine(
+        (
+            targeted,
+            can_run(daemon, future),
+            fit_alone(daemon, future, defer_extended=True),
+            Finding(Answer.NO, (stuck,)) if stuck else FINE,
+        )
+    )
+
+
+def deadlock(daemon: Daemon, node: NodeView) -> Reason | None:
+    for taint in node.taints:
+        if is_startup(taint) and not tolerated(taint, daemon.tolerations):
+            return Reason(
+                Code.STARTUP_TAINT_DEADLOCK,
+                f"it does not tolerate the startup taint {taint}, which stays until its pod is Ready; "
+                f"add the toleration {toleration_for(taint)}",
+            )
+    return None
+
+
+def _best_combination(choices: list[tuple[Daemon, ...]], node: NodeView) -> Finding:
+    """Find one daemon per requirement such that all fit together, or say why the first choice does not."""
+    first = None
+    for tried, combination in enumerate(itertools.product(*choices)):
+        if tried == MAX_COMBINATIONS:
+            message = (
+                f"none of the first {tried} combinations of its required DaemonSets fit; narrow its selectors"
+            )
+            return unknown(Code.INVALID_OBJECT, message)
+        finding = all_fit(list({daemon.ref: daemon for daemon in combination}.values()), node)
+        if finding.answer is Answer.YES:
+            return finding
+        first = first or finding
+    return first or FINE

@@ -1,0 +1,140 @@
+"""The one evaluator: every verdict on a node, for the agent and for each command."""
+
+from collections.abc import Iterable, Sequence
+
+from agent.core.checks.resources import overhead_of
+from agent.core.checks.targeting import Placement, explain_placement, place
+from agent.core.evaluation.changes import DaemonChanges, daemon_changes
+from agent.core.evaluation.pool_admission import Admission, admit, settled
+from agent.core.evaluation.pool_labels import Membership
+from agent.core.evaluation.stages import all_fit, can_run, fit_together
+from agent.core.kinds.catalog import Catalog
+from agent.core.kinds.pool import Pool
+from agent.core.model.daemons import Daemon
+from agent.core.model.nodes import NodeView
+from agent.core.results.reasons import Answer, Finding, Reason, combine
+from agent.core.results.verdicts import DaemonVerdict, NodeVerdict, PoolVerdict, Requests
+
+
+def judge_node(node: NodeView, current: Membership | None, catalog: Catalog) -> NodeVerdict:
+    return compose_verdict(node, current, catalog, catalog.pools)
+
+
+def compose_verdict(
+    node: NodeView,
+    current: Membership | None,
+    catalog: Catalog,
+    pools: Iterable[Pool],
+    *,
+    brief: bool = False,
+) -> NodeVerdict:
+    """A `brief` verdict has the same answers, but leaves out what only the full explanation of a node shows.
+
+    Those are the daemons that are not targeted, and a pool's warnings and consequences.
+    """
+    targeted = targeted_at(node, catalog.daemons)
+    shown = [*targeted, *(each for each in catalog.daemons if each.problem)] if brief else catalog.daemons
+    return NodeVerdict(
+        name=node.name,
+        daemon_sets=_judge_daemons(node, shown, targeted),
+        overhead=overhead_of(targeted),
+        pools=tuple(_pool_verdict(pool, node, current, catalog, brief) for pool in pools),
+        pool=current.name if current else None,
+    )
+
+
+def targeted_at(node: NodeView, daemons: Iterable[Daemon]) -> list[Daemon]:
+    return [daemon for daemon in daemons if not daemon.problem and place(daemon, node) is Placement.STARTS]
+
+
+def judge_daemons(node: NodeView, daemons: Sequence[Daemon]) -> tuple[DaemonVerdict, ...]:
+    return _judge_daemons(node, daemons, targeted_at(node, daemons))
+
+
+def _judge_daemons(
+    node: NodeView, daemons: Sequence[Daemon], targeted: Sequence[Daemon]
+) -> tuple[DaemonVerdict, ...]:
+    fits = dict(zip(map(id, targeted), fit_together(targeted, node), strict=True))
+    return tuple([judge_daemon(daemon, node, fits.get(id(daemon))) for daemon in daemons])
+
+
+def requests_of(daemon: Daemon) -> Requests:
+    return Requests(daemon.requests.get("cpu", 0), daemon.requests.get("memory", 0))
+
+
+def judge_daemon(daemon: Daemon, node: NodeView, fit: Finding | None) -> DaemonVerdict:
+    """`fit` is None for a daemon that is not targeted."""
+    requests = requests_of(daemon)
+    if daemon.problem:
+        return DaemonVerdict(
+            daemon.namespace,
+            daemon.name,
+            None,
+            None,
+            Answer.UNKNOWN,
+            Answer.UNKNOWN,
+            requests,
+            (daemon.problem,),
+        )
+    run = can_run(daemon, node)
+    if fit is None:
+        keeps = place(daemon, node) is Placement.KEEPS
+        reasons = explain_placement(daemon, node) + run.reasons
+        return DaemonVerdict(daemon.namespace, daemon.name, False, keeps, None, run.answer, requests, reasons)
+    both = combine((fit, run))
+    return DaemonVerdict(
+        daemon.namespace,
+        daemon.name,
+        True,
+        True,
+        fit.answer,
+        run.answer,
+        requests,
+        both.reasons,
+        both.warnings,
+    )
+
+
+def _pool_verdict(
+    pool: Pool, node: NodeView, current: Membership | None, catalog: Catalog, brief: bool
+) -> PoolVerdict:
+    admission = admit(pool, node, current, catalog)
+    finding = admission.finding
+    if not brief:
+        return describe_admission(
+            pool, admission, daemon_changes(catalog.daemons, settled(node, catalog), admission.node), catalog
+        )
+    would_join = finding.answer is Answer.YES and not (current and current.name == pool.name)
+    overhead = overhead_of(targeted_at(admission.node, catalog.daemons) if would_join else ())
+    return PoolVerdict(pool.name, finding.answer, finding.reasons, priority=pool.priority, overhead=overhead)
+
+
+def describe_admission(
+    pool: Pool, admission: Admission, change: DaemonChanges, catalog: Catalog
+) -> PoolVerdict:
+    after, finding = targeted_at(admission.node, catalog.daemons), admission.finding
+    warnings = finding.warnings
+    if finding.answer is not Answer.NO:
+        warnings = tuple(dict.fromkeys((*warnings, *_troubles(after, admission, catalog))))
+    return PoolVerdict(
+        pool.name,
+        finding.answer,
+        finding.reasons,
+        warnings,
+        pool.priority,
+        change.starts,
+        change.stops,
+        overhead_of(after),
+    )
+
+
+def _troubles(after: Sequence[Daemon], admission: Admission, catalog: Catalog) -> list[Reason]:
+    """Daemons that the pool does not require never decide admission, but their trouble is worth knowing."""
+    future, gap, explained = admission.node, catalog.daemons_gap, admission.explained
+    others = [daemon for daemon in after if daemon.ref not in explained]
+    troubles = [gap] if gap and gap not in admission.finding.gaps else []
+    troubles += [
+        each.problem.about(each.ref) for each in catalog.daemons if each.problem and each.ref not in explained
+    ]
+    finding = combine((all_fit(others, future), *(can_run(each, future).about(each.ref) for each in others)))
+    return [*troubles, *finding.reasons, *finding.warnings]

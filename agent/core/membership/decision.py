@@ -1,0 +1,286 @@
+"""One pass of the agent, as a pure function: from what is known to the state and the next writes."""
+
+from enum import Enum
+
+import msgspec
+from msgspec.structs import replace
+
+from agent.core import keys
+from agent.core.evaluation.pool_labels import with_pool, without_pool
+from agent.core.kinds.catalog import Catalog
+from agent.core.membership.choice import (
+    LEAVE_STEP,
+    Choice,
+    Refusals,
+    Request,
+    choose_pool,
+    enter,
+    request_in,
+    stay,
+)
+from agent.core.membership.condition import (
+    State,
+    condition_for,
+    own_condition,
+    recorded_codes,
+    recorded_state,
+)
+from agent.core.membership.gate import waiting_for
+from agent.core.membership.ownership import FORMAT_VERSION, Owned, is_recorded, read_owned
+from agent.core.membership.patch import HostReport, merge_patch, taints_patch, with_host_labels
+from agent.core.model.nodes import NodeView
+from agent.core.model.objects import Json, Node, Pod
+from agent.core.model.taints import is_startup
+from agent.core.results.reasons import FINE, Answer, Code, Finding, Reason, not_read
+
+FACTS_STEP = "facts"
+CONDITION_STEP = "condition"
+STARTUP_TAINT_STEP = "startup taint"
+RESTORE_STEP = "restore taints"
+
+
+class Situation(msgspec.Struct, frozen=True):
+    node: Node
+    report: HostReport
+    catalog: Catalog
+    # This node's pods, why they could not be read, or None before anyone has asked.
+    pods: tuple[Pod, ...] | Reason | None = None
+    # The pool that the config asks for. It picks the first pool, and never moves a member.
+    configured_pool: str | None = None
+    refusals: Refusals = {}
+
+
+class Target(Enum):
+    NODE = "node"
+    STATUS = "status"
+
+
+class Event(msgspec.Struct, frozen=True):
+    reason: str
+    message: str
+    is_warning: bool = False
+
+
+class Write(msgspec.Struct, frozen=True):
+    step: str
+    target: Target
+    patch: Json
+    # To record once the write has succeeded.
+    event: Event | None = None
+
+
+class Decision(msgspec.Struct, frozen=True):
+    state: State
+    pool: str | None
+    reasons: tuple[Reason, ...]
+    warnings: tuple[Reason, ...]
+    # The node with the host's labels, and what the agent owns on it.
+    view: NodeView
+    owned: Owned
+    # In order. Each changes the Node, so send one and decide again.
+    writes: tuple[Write, ...] = ()
+    # Whether the state depends on this node's pods.
+    reads_pods: bool = False
+    # False where something unknown keeps the last state in place.
+    certain: bool = True
+    # The failed reads that the reasons cite.
+    gaps: tuple[Reason, ...] = ()
+
+
+def decide(situation: Situation) -> Decision:
+    node = situation.node
+    recorded = read_owned(node.metadata, situation.catalog.pools, node.spec.taints)
+    view, owned, conflicts = with_host_labels(node, recorded, situation.report)
+    pool = owned.pool.name if owned.pool else None
+    if owned.version > FORMAT_VERSION:
+        message = (
+            f"{keys.OWNED} has format {owned.version}; this agent knows {FORMAT_VERSION} and writes "
+            "nothing. Upgrade it"
+        )
+        return Decision(
+            _last_state(node, pool),
+            pool,
+            (Reason(Code.NEWER_FORMAT, message),),
+            (),
+            view,
+            owned,
+            certain=False,
+        )
+
+    request = request_in(node.metadata.annotations)
+    choice, refused = _choose(situation, view, owned, request)
+    write = _node_write(situation, view, owned, choice, request)
+    warnings = (*conflicts, *choice.finding.warnings, *_standing_refusals(situation))
+    if write and choice.step:
+        # What follows from a change of membership is decided on the Node that the write returns.
+        pending = Reason(Code.JOIN_PENDING, f"about to {_describe_change(pool, choice)}")
+        return Decision(
+            _last_state(node, pool), pool, (pending,), warnings, view, owned, (write,), certain=False
+        )
+
+    decision = _assess(situation, choice, Decision(_last_state(node, pool), pool, (), warnings, view, owned))
+    decision = replace(
+        decision,
+        reasons=(*decision.reasons, *refused.reasons),
+        gaps=(*decision.gaps, *choice.finding.gaps, *refused.gaps),
+    )
+    if decision.reads_pods and situation.pods is None:
+        return decision
+    writes = (write, _condition_write(situation, decision), _startup_taint_write(node, decision))
+    return replace(
+        decision, writes=tuple(each for each in writes if each and each.step not in situation.refusals)
+    )
+
+
+def _last_state(node: Node, pool: str | None) -> State:
+    return (recorded_state(node, pool) or State.JOINED) if pool else State.PENDING
+
+
+def _standing_refusals(situation: Situation) -> list[Reason]:
+    steps = [FACTS_STEP, CONDITION_STEP, RESTORE_STEP]
+    steps += [STARTUP_TAINT_STEP] if any(map(is_startup, situation.node.spec.taints)) else []
+    return [situation.refusals[step] for step in steps if step in situation.refusals]
+
+
+def _choose(
+    situation: Situation, view: NodeView, owned: Owned, request: Request | None
+) -> tuple[Choice, Finding]:
+    """The membership to have, and why a member's request is not granted."""
+    catalog, refusals, current = situation.catalog, situation.refusals, owned.pool
+    if current is None:
+        return choose_pool(
+            view, catalog, request.pool if request else situation.configured_pool, refusals
+        ), FINE
+    if request is None or (request.pool == current.name and request.token == owned.request):
+        return stay(view, current, catalog, refusals), FINE
+    if request.pool != keys.NO_POOL:
+        moved = enter(request.pool, view, current, catalog, refusals)
+        if moved.membership:
+            return moved, FINE
+        cause = moved.finding
+    elif LEAVE_STEP in refusals:
+        cause = Finding(Answer.UNKNOWN, (refusals[LEAVE_STEP],))
+    # Without a record, only the Pool says which labels are the pool's.
+    elif catalog.pools_gap and not is_recorded(situation.node.metadata):
+        cause = not_read(catalog.pools_gap)
+    else:
+        return Choice(None, LEAVE_STEP, fulfils_request=True), FINE
+    headline = Reason(
+        Code.REQUEST_REFUSED,
+        f"the request for {request.pool} is not granted; this node stays in {current.name}",
+    )
+    return stay(view, current, catalog, refusals), replace(cause, reasons=(headline, *cause.reasons))
+
+
+def _node_write(
+    situation: Situation, view: NodeView, owned: Owned, choice: Choice, request: Request | None
+) -> Write | None:
+    node = situation.node
+    desired = with_pool(without_pool(view, owned.pool), choice.membership)
+    yurt_pool = choice.membership.yurt_pool if choice.membership else None
+    if yurt_pool and yurt_pool != (owned.pool and owned.pool.yurt_pool):
+        desired = replace(desired, labels={keys.YURT_POOL: yurt_pool, **desired.labels})
+    # A token is kept only while its request stands, so that asking again counts as a new request.
+    handled = (
+        request.token if request and (choice.fulfils_request or request.token == owned.request) else None
+    )
+    record = replace(owned, pool=choice.membership, request=handled)
+    if situation.catalog.pools_gap and not is_recorded(node.metadata):
+        record = replace(record, pool=None)
+    annotations = {keys.OWNED: record.encode()}
+    if situation.report.addresses is not None:
+        annotations[keys.ADDRESSES] = situation.report.addresses.encode()
+    if choice.step is None and set(desired.taints) != set(view.taints):
+        # Someone removed a taint of the pool's. Putting it back may be refused, which must not hold up the
+        # labels.
+        if RESTORE_STEP not in situation.refusals:
+            return Write(RESTORE_STEP, Target.NODE, merge_patch(node, desired, annotations))
+        desired = replace(desired, taints=view.taints)
+    patch = merge_patch(node, desired, annotations)
+    return (
+        Write(choice.step or FACTS_STEP, Target.NODE, patch, _membership_event(owned, choice))
+        if patch
+        else None
+    )
+
+
+def _describe_change(pool: str | None, choice: Choice) -> str:
+    if choice.membership is None:
+        return f"leave pool {pool}"
+    if pool is None:
+        return f"join pool {choice.membership.name}"
+    return (
+        f"move from pool {pool} to {choice.membership.name}"
+        if pool != choice.membership.name
+        else f"apply pool {pool}'s changes"
+    )
+
+
+def _membership_event(owned: Owned, choice: Choice) -> Event | None:
+    before, after = (each.name if each else None for each in (owned.pool, choice.membership))
+    if before == after:
+        return None
+    if after is None:
+        return Event("LeftPool", f"Left pool {before} on request")
+    return (
+        Event("MovedPool", f"Moved from pool {before} to {after} on request")
+        if before
+        else Event("JoinedPool", f"Joined pool {after}")
+    )
+
+
+def _assess(situation: Situation, choice: Choice, last: Decision) -> Decision:
+    finding = choice.finding
+    if choice.membership is None:
+        catalog = situation.catalog
+        gap = finding.answer is Answer.UNKNOWN and (
+            catalog.pools_gap or catalog.daemons_gap or catalog.yurt_gap
+        )
+        return replace(last, reasons=finding.reasons, certain=not gap)
+    if finding.answer is Answer.UNKNOWN:
+        return replace(last, reasons=finding.reasons, certain=False)
+    if finding.answer is Answer.NO or choice.admission is None:
+        return replace(last, state=State.DEGRADED, reasons=finding.reasons)
+    if not choice.admission.candidates:
+        return replace(last, state=State.READY)
+    if not isinstance(situation.pods, tuple):
+        gaps = (situation.pods,) if situation.pods else ()
+        return replace(last, reasons=gaps, gaps=gaps, reads_pods=True, certain=False)
+    waiting = waiting_for(choice.admission.candidates, situation.pods, last.view)
+    stuck = any(reason.code is Code.STARTUP_TAINT_DEADLOCK for reason in waiting)
+    state = State.DEGRADED if stuck else State.JOINED if waiting else State.READY
+    return replace(last, state=state, reasons=waiting, reads_pods=True)
+
+
+def _condition_write(situation: Situation, decision: Decision) -> Write | None:
+    node = situation.node
+    previous, previous_state = own_condition(node), recorded_state(node, decision.pool)
+    wanted = condition_for(decision.state, decision.pool, decision.reasons)
+    if previous and replace(previous, last_transition_time=None) == wanted:
+        return None
+    # On unknown the condition is only created, or corrected where it speaks of another pool.
+    if not decision.certain and previous_state is not None:
+        return None
+    # An outage must not make every Pending or Degraded node reword its condition.
+    if previous_state is decision.state and decision.gaps:
+        return None
+    if previous and previous.status == wanted.status:
+        wanted = replace(wanted, last_transition_time=previous.last_transition_time)
+    event = None
+    if previous_state is not decision.state:
+        event = Event(wanted.reason, wanted.message, is_warning=decision.state is State.DEGRADED)
+    elif previous and Code.REQUEST_REFUSED in recorded_codes(wanted) - recorded_codes(previous):
+        event = Event(Code.REQUEST_REFUSED, wanted.message, is_warning=True)
+    return Write(
+        CONDITION_STEP, Target.STATUS, {"status": {"conditions": [msgspec.to_builtins(wanted)]}}, event
+    )
+
+
+def _startup_taint_write(node: Node, decision: Decision) -> Write | None:
+    remaining = tuple(taint for taint in node.spec.taints if not is_startup(taint))
+    if decision.state is not State.READY or not decision.certain or remaining == node.spec.taints:
+        return None
+    event = Event(
+        "StartupTaintRemoved", f"Removed {keys.STARTUP_TAINT}: the daemons of pool {decision.pool} are Ready"
+    )
+    return Write(STARTUP_TAINT_STEP, Target.NODE, taints_patch(remaining), event)

@@ -1,0 +1,35 @@
+"""Whether a member's required daemons really run, and what their pods show if not."""
+
+from collections.abc import Sequence
+
+from agent.core.checks.targeting import explain_placement
+from agent.core.evaluation.diagnosis import diagnose
+from agent.core.evaluation.pool_admission import deadlock
+from agent.core.model.daemons import Daemon
+from agent.core.model.nodes import NodeView
+from agent.core.model.objects import Pod, is_ready
+from agent.core.results.reasons import Code, Reason
+
+
+def waiting_for(
+    candidates: Sequence[Sequence[Daemon]], pods: Sequence[Pod], node: NodeView
+) -> tuple[Reason, ...]:
+    """Empty once each requirement has a daemon with a Ready pod."""
+    reasons = []
+    for daemons in candidates:
+        obstacles = [_obstacle(daemon, pods, node) for daemon in daemons]
+        if None not in obstacles:
+            reasons += [
+                each.about(daemon.ref) for daemon, each in zip(daemons, obstacles, strict=True) if each
+            ]
+    return tuple(dict.fromkeys(reasons))
+
+
+def _obstacle(daemon: Daemon, pods: Sequence[Pod], node: NodeView) -> Reason | None:
+    own = [pod for pod in pods if pod.controller_uid == daemon.uid and not pod.metadata.deletion_timestamp]
+    if any(is_ready(pod.status.conditions) for pod in own):
+        return None
+    if own:
+        return diagnose(min(own, key=lambda pod: pod.metadata.name))
+    in_the_way = "".join(f"; {reason.message}" for reason in explain_placement(daemon, node))
+    return deadlock(daemon, node) or Reason(Code.POD_MISSING, f"it has no pod on this node yet{in_the_way}")

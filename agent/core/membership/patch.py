@@ -1,0 +1,72 @@
+"""The Node as the agent wants it, and the smallest merge patch that gets there."""
+
+from collections.abc import Mapping
+
+import msgspec
+from msgspec.structs import replace
+
+from agent.core import keys
+from agent.core.membership.ownership import Owned
+from agent.core.model.addresses import Addresses
+from agent.core.model.nodes import NodeView, view_of
+from agent.core.model.objects import Json, Node, Taint
+from agent.core.model.selectors import show_value
+from agent.core.results.reasons import Code, Reason
+
+
+class HostReport(msgspec.Struct, frozen=True):
+    """What the host has to say. None removes a label; a label that is not listed stays as it is."""
+
+    labels: Mapping[str, str | None] = {}
+    failed_labels: frozenset[str] = frozenset()
+    # None where they could not be read.
+    addresses: Addresses | None = None
+    # CPU flags of the x86-64 levels.
+    lacking_flags: frozenset[str] = frozenset()
+
+
+def with_host_labels(
+    node: Node, owned: Owned, report: HostReport
+) -> tuple[NodeView, Owned, tuple[Reason, ...]]:
+    labels, mine, conflicts = dict(node.metadata.labels), set(owned.labels), []
+    for key, value in sorted(report.labels.items()):
+        pools_own = owned.pool is not None and key in owned.pool.labels
+        if value is None:
+            if key in mine:
+                labels.pop(key, None)
+                mine.remove(key)
+        elif key in mine or key in keys.FACT_LABELS or (key not in labels and not pools_own):
+            labels[key] = value
+            mine.add(key)
+        elif labels.get(key, value) != value:
+            message = (
+                f"the config sets {key}={show_value(value)}; "
+                f"someone else set it to {show_value(labels[key])}, which stays"
+            )
+            conflicts.append(Reason(Code.LABEL_CONFLICT, message))
+    view = replace(
+        view_of(node), labels=labels, failed_labels=report.failed_labels, lacking_flags=report.lacking_flags
+    )
+    return view, replace(owned, labels=tuple(sorted(mine))), tuple(conflicts)
+
+
+def merge_patch(node: Node, desired: NodeView, annotations: Mapping[str, str]) -> Json:
+    """Empty when nothing differs."""
+    present = node.metadata.labels
+    labels: dict[str, str | None] = {
+        key: value for key, value in desired.labels.items() if present.get(key) != value
+    }
+    labels |= dict.fromkeys(present.keys() - desired.labels.keys())
+    changed = {
+        key: value for key, value in annotations.items() if node.metadata.annotations.get(key) != value
+    }
+    metadata = {name: part for name, part in (("labels", labels), ("annotations", changed)) if part}
+    patch: Json = {"metadata": metadata} if metadata else {}
+    if set(desired.taints) != set(node.spec.taints):
+        patch |= taints_patch(desired.taints)
+    return patch
+
+
+def taints_patch(taints: tuple[Taint, ...]) -> Json:
+    # A merge patch replaces the whole list, which is why every write carries the resourceVersion.
+    return {"spec": {"taints": msgspec.to_builtins(list(taints))}}

@@ -1,0 +1,1 @@
+"""Kubernetes' vocabulary: objects, selectors, taints, quantities, names and platforms."""

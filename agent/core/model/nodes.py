@@ -1,0 +1,67 @@
+"""A node as the evaluator sees it."""
+
+from collections.abc import Iterable, Mapping
+
+import msgspec
+
+from agent.core import keys
+from agent.core.model.objects import Node, Taint
+from agent.core.model.quantity import Resources, parse_resource_list, to_scheduler_units
+
+# Every machine of these architectures has these facts, so a missing label means "not read", never "none".
+_MEASURED_EVERYWHERE = (keys.ARCH, keys.PAGE_SIZE, keys.VA_BITS)
+_MEASURED_ON = {"amd64": keys.CPU_LEVEL, "arm64": keys.ATOMICS, "arm": keys.VARIANT}
+
+
+class NodeView(msgspec.Struct, frozen=True, gc=False):
+    name: str
+    labels: Mapping[str, str]
+    taints: tuple[Taint, ...] = ()
+    # None where the Node reports none.
+    allocatable: Resources | None = None
+    os: str | None = None
+    kubelet_arch: str | None = None
+    # Labels whose probe failed. Only the node's own agent knows them.
+    failed_labels: frozenset[str] = frozenset()
+    # The flags of the x86-64 levels that the CPU lacks. Only the node's own agent knows these flags.
+    lacking_flags: frozenset[str] = frozenset()
+    # Set while a pool is judged, since a device plug-in of that pool may still add extended resources.
+    awaits_devices: bool = False
+
+    @property
+    def arch(self) -> str | None:
+        return self.labels.get(keys.ARCH) or self.kubelet_arch
+
+    def has(self, resource: str, amount: int) -> bool:
+        """Checks compare sizes only through this, which is how nodes of unlike sizes can share a verdict."""
+        return amount <= (self.allocatable or {}).get(resource, 0)
+
+    def is_unread(self, key: str) -> bool:
+        """Whether a label is missing because nobody could tell, not because it does not apply."""
+        if key in self.labels or key not in keys.FACT_LABELS:
+            return False
+        if key in self.failed_labels or key in _MEASURED_EVERYWHERE:
+            return True
+        if key in _MEASURED_ON.values():
+            return self.arch is None or _MEASURED_ON.get(self.arch) == key
+        return self.labels.keys().isdisjoint(keys.FACT_LABELS)
+
+    def without_taints(self, taint_keys: Iterable[str]) -> "NodeView":
+        dropped = set(taint_keys)
+        return msgspec.structs.replace(self, taints=tuple(t for t in self.taints if t.key not in dropped))
+
+
+def view_of(node: Node) -> NodeView:
+    status, labels = node.status, node.metadata.labels
+    # The API server defaults allocatable to capacity.
+    field, listed = (
+        ("allocatable", status.allocatable) if status.allocatable else ("capacity", status.capacity)
+    )
+    return NodeView(
+        name=node.metadata.name,
+        labels=labels,
+        taints=node.spec.taints,
+        allocatable=to_scheduler_units(parse_resource_list(("status", field), listed)) if listed else None,
+        os=labels.get(keys.KUBELET_OS) or status.node_info.operating_system or None,
+        kubelet_arch=labels.get(keys.KUBELET_ARCH) or status.node_info.architecture or None,
+    )

@@ -1,0 +1,1 @@
+"""Answers, reason codes, and the structs that are the JSON."""

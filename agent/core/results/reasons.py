@@ -1,0 +1,181 @@
+"""Answers, and the reasons for them. Codes are a public interface: add, never rename."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+
+import msgspec
+
+
+class Answer(StrEnum):
+    YES = "yes"
+    NO = "no"
+    UNKNOWN = "unknown"
+
+
+def all_of(answers: Iterable[Answer]) -> Answer:
+    seen = set(answers)
+    if Answer.NO in seen:
+        return Answer.NO
+    return Answer.UNKNOWN if Answer.UNKNOWN in seen else Answer.YES
+
+
+def any_of(answers: Iterable[Answer]) -> Answer:
+    seen = set(answers)
+    if Answer.YES in seen:
+        return Answer.YES
+    return Answer.UNKNOWN if Answer.UNKNOWN in seen else Answer.NO
+
+
+class Code(StrEnum):
+    # Targeting
+    NODE_NAME_MISMATCH = "NodeNameMismatch"
+    NODE_SELECTOR_MISMATCH = "NodeSelectorMismatch"
+    AFFINITY_MISMATCH = "AffinityMismatch"
+    TAINT_NOT_TOLERATED = "TaintNotTolerated"
+    DAEMON_SET_DELETING = "DaemonSetDeleting"
+    # Fit
+    INSUFFICIENT_RESOURCE = "InsufficientResource"
+    OVERHEAD_EXCEEDS_ALLOCATABLE = "OverheadExceedsAllocatable"
+    TOO_MANY_PODS = "TooManyPods"
+    HOST_PORT_CONFLICT = "HostPortConflict"
+    ALLOCATABLE_UNKNOWN = "AllocatableUnknown"
+    RESOURCE_DEFERRED = "ResourceDeferred"
+    RUNTIME_CLASS_MISMATCH = "RuntimeClassMismatch"
+    RUNTIME_CLASS_MISSING = "RuntimeClassMissing"
+    RUNTIME_CLASS_UNKNOWN = "RuntimeClassUnknown"
+    # Running
+    OS_MISMATCH = "OSMismatch"
+    PLATFORM_MISMATCH = "PlatformMismatch"
+    PLATFORM_FALLBACK = "PlatformFallback"
+    NEED_NOT_MET = "NeedNotMet"
+    FACT_UNKNOWN = "FactUnknown"
+    INVALID_ANNOTATION = "InvalidAnnotation"
+    IMAGE_UNKNOWN = "ImageUnknown"
+    INVALID_OBJECT = "InvalidObject"
+    # Admission
+    POOL_TERMS_MISMATCH = "PoolTermsMismatch"
+    REQUIRED_DAEMON_SET_MISSING = "RequiredDaemonSetMissing"
+    STARTUP_TAINT_DEADLOCK = "StartupTaintDeadlock"
+    LABEL_CONFLICT = "LabelConflict"
+    TAINT_CONFLICT = "TaintConflict"
+    # Other projects' pools
+    NODE_POOL_MISSING = "NodePoolMissing"
+    NODE_POOL_CONFLICT = "NodePoolConflict"
+    REQUIREMENT_NOT_MET = "RequirementNotMet"
+    DEPENDS_ON_NODE = "DependsOnNode"
+    # Membership
+    NO_POOLS = "NoPools"
+    POOL_NOT_FOUND = "PoolNotFound"
+    LEFT_ON_REQUEST = "LeftOnRequest"
+    REQUEST_REFUSED = "RequestRefused"
+    POOL_CHANGE_HELD = "PoolChangeHeld"
+    JOIN_PENDING = "JoinPending"
+    WRITE_REFUSED = "WriteRefused"
+    WRITE_CONTESTED = "WriteContested"
+    NEWER_FORMAT = "NewerFormat"
+    # The gate
+    POD_MISSING = "PodMissing"
+    POD_UNSCHEDULABLE = "PodUnschedulable"
+    POD_IMAGE_PULL = "PodImagePull"
+    POD_CRASH_LOOP = "PodCrashLoop"
+    POD_EXEC_FORMAT = "PodExecFormat"
+    POD_ILLEGAL_INSTRUCTION = "PodIllegalInstruction"
+    POD_NOT_READY = "PodNotReady"
+    # The agent and its host
+    STARTING = "Starting"
+    NODE_NOT_FOUND = "NodeNotFound"
+    BOOT_ID_MISMATCH = "BootIdMismatch"
+    ANOTHER_AGENT = "AnotherAgent"
+    DRY_RUN = "DryRun"
+    INVALID_CONFIG = "InvalidConfig"
+    STATE_NOT_SAVED = "StateNotSaved"
+    INTERNAL_ERROR = "InternalError"
+    PROBE_FAILED = "ProbeFailed"
+    USERLAND_MISMATCH = "UserlandMismatch"
+    EMULATED = "Emulated"
+    NO_MEMORY_CGROUP = "NoMemoryCgroup"
+    ADDRESS_UNAVAILABLE = "AddressUnavailable"
+    ADDRESS_FLAPPING = "AddressFlapping"
+    STALE_INTERNAL_IP = "StaleInternalIP"
+    # The API server
+    API_UNREACHABLE = "ApiUnreachable"
+    API_UNAUTHORIZED = "ApiUnauthorized"
+    API_FORBIDDEN = "ApiForbidden"
+    API_THROTTLED = "ApiThrottled"
+    API_ERROR = "ApiError"
+    TLS_FAILED = "TLSFailed"
+    CLOCK_NOT_SET = "ClockNotSet"
+    CREDENTIALS_UNAVAILABLE = "CredentialsUnavailable"
+
+
+class Reason(msgspec.Struct, frozen=True, order=True):
+    code: Code
+    message: str
+
+    def about(self, subject: str) -> "Reason":
+        return Reason(self.code, f"{subject}: {self.message}")
+
+
+class Finding(msgspec.Struct, frozen=True):
+    """An answer to one question. Reasons explain a no or an unknown; warnings change nothing."""
+
+    answer: Answer = Answer.YES
+    reasons: tuple[Reason, ...] = ()
+    warnings: tuple[Reason, ...] = ()
+    # The failed reads that the reasons cite, exactly as the reader reported them.
+    gaps: tuple[Reason, ...] = ()
+
+    def about(self, subject: str) -> "Finding":
+        if self is FINE:
+            return self
+        return Finding(
+            self.answer,
+            tuple(reason.about(subject) for reason in self.reasons),
+            tuple(warning.about(subject) for warning in self.warnings),
+            self.gaps,
+        )
+
+
+FINE = Finding()
+
+
+def no(code: Code, message: str) -> Finding:
+    return Finding(Answer.NO, (Reason(code, message),))
+
+
+def unknown(code: Code, message: str) -> Finding:
+    return Finding(Answer.UNKNOWN, (Reason(code, message),))
+
+
+def not_read(gap: Reason) -> Finding:
+    """The answer is unknown because this read failed."""
+    return Finding(Answer.UNKNOWN, (gap,), gaps=(gap,))
+
+
+def warning(code: Code, message: str) -> Finding:
+    return Finding(warnings=(Reason(code, message),))
+
+
+def combine(findings: Iterable[Finding]) -> Finding:
+    """All must hold. The reasons for a no come before those for an unknown."""
+    notable = [finding for finding in findings if finding is not FINE]
+    if len(notable) < 2:
+        return notable[0] if notable else FINE
+    notable.sort(key=lambda finding: finding.answer is not Answer.NO)
+    return Finding(
+        all_of(finding.answer for finding in notable),
+        tuple(dict.fromkeys(reason for finding in notable for reason in finding.reasons)),
+        tuple(dict.fromkeys(reason for finding in notable for reason in finding.warnings)),
+        tuple(dict.fromkeys(gap for finding in notable for gap in finding.gaps)),
+    )
+
+
+def name_some(names: Iterable[str], limit: int = 5) -> str:
+    listed = list(names)
+    if len(listed) <= limit:
+        return ", ".join(listed)
+    return f"{', '.join(listed[:limit])} and {len(listed) - limit} more"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

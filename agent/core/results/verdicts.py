@@ -1,0 +1,89 @@
+"""What is reported about a node. These structs are the JSON of `check` and of `/v1/status`."""
+
+from enum import StrEnum
+
+import msgspec
+
+from agent.core import keys
+from agent.core.results.reasons import Answer, Reason, all_of
+
+
+class Report(msgspec.Struct, frozen=True, rename="camel", gc=False):
+    pass
+
+
+class Requests(Report, frozen=True):
+    cpu_millis: int
+    memory_bytes: int
+
+
+class Overhead(msgspec.Struct, frozen=True, rename="camel"):
+    cpu_millis: int = 0
+    memory_bytes: int = 0
+    pods: int = 0
+
+
+class Outcome(StrEnum):
+    """A daemon's verdict on a node, in the words that tables use."""
+
+    RUNS = "runs"
+    DOES_NOT_FIT = "does not fit"
+    CANNOT_RUN = "cannot run"
+    UNKNOWN = "unknown"
+    NOT_TARGETED = "not targeted"
+
+
+class DaemonVerdict(Report, frozen=True):
+    namespace: str
+    name: str
+    # Both None where the DaemonSet could not be read.
+    targeted: bool | None
+    keeps_pod: bool | None
+    # None where it is not targeted: there is no pod to fit.
+    fits: Answer | None
+    runnable: Answer
+    requests: Requests
+    reasons: tuple[Reason, ...] = ()
+    warnings: tuple[Reason, ...] = ()
+
+    @property
+    def ref(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def outcome(self) -> Answer:
+        """A daemon that is not targeted is no problem, so that counts as yes."""
+        return Answer.YES if self.targeted is False else all_of((self.fits or Answer.UNKNOWN, self.runnable))
+
+    @property
+    def headline(self) -> Outcome:
+        if self.targeted is False:
+            return Outcome.NOT_TARGETED
+        if self.runnable is Answer.NO:
+            return Outcome.CANNOT_RUN
+        if self.fits is Answer.NO:
+            return Outcome.DOES_NOT_FIT
+        return Outcome.RUNS if self.outcome is Answer.YES else Outcome.UNKNOWN
+
+
+class PoolVerdict(Report, frozen=True):
+    name: str
+    admitted: Answer
+    reasons: tuple[Reason, ...] = ()
+    warnings: tuple[Reason, ...] = ()
+    priority: int = 0
+    # What joining would change, as namespace/name.
+    starts: tuple[str, ...] = ()
+    stops: tuple[str, ...] = ()
+    # Of all daemons on the node once it is a member.
+    overhead: Overhead = Overhead()
+    group: str = keys.GROUP
+
+
+class NodeVerdict(Report, frozen=True):
+    name: str
+    daemon_sets: tuple[DaemonVerdict, ...] = ()
+    overhead: Overhead = Overhead()
+    pools: tuple[PoolVerdict, ...] = ()
+    # The pool that it is in now.
+    pool: str | None = None

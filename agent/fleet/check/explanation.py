@@ -1,0 +1,33 @@
+"""Every verdict on every node, with all its reasons."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from agent.core.evaluation.node_pools import judge_node_pools
+from agent.core.evaluation.verdicts import judge_node
+from agent.core.kinds.catalog import Catalog
+from agent.core.model.pool_names import PoolRef
+from agent.core.results.reasons import Answer, all_of
+from agent.core.results.verdicts import NodeVerdict
+from agent.fleet.grouping import fold
+from agent.fleet.model import FleetNode
+
+
+def explain(
+    nodes: Sequence[FleetNode], catalog: Catalog, only: PoolRef | None = None
+) -> tuple[list[NodeVerdict], Answer]:
+    """A pool's refusal counts in the answer only where it is the `only` pool asked about."""
+    verdicts: dict[str, NodeVerdict] = {}
+    answers = set()
+    for alike in fold(nodes, catalog, exact=True):
+        view = alike[0].view
+        verdict = judge_node(view, alike[0].membership, catalog)
+        pools = tuple(
+            each
+            for each in (*verdict.pools, *judge_node_pools(view, catalog))
+            if only in (None, PoolRef(each.name, each.group))
+        )
+        verdicts |= {node.name: replace(verdict, name=node.name, pools=pools) for node in alike}
+        answers |= {each.outcome for each in verdict.daemon_sets} | {each.admitted for each in pools if only}
+    return [verdicts[node.name] for node in nodes], all_of(answers)

@@ -1,0 +1,222 @@
+"""Who runs what, across a fleet: alike nodes folded together, counts, and the problems."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from functools import partial
+
+import msgspec
+from msgspec.structs import replace
+
+from agent.core import keys, wording
+from agent.core.evaluation.node_pools import judge_node_pools
+from agent.core.evaluation.verdicts import compose_verdict
+from agent.core.kinds.catalog import Catalog
+from agent.core.model.pool_names import PoolRef
+from agent.core.results.reasons import Answer, Code, Reason, all_of
+from agent.core.results.verdicts import DaemonVerdict, Outcome, Overhead, PoolVerdict, Report
+from agent.fleet.grouping import fold, judge_group
+from agent.fleet.model import FleetNode
+
+_EXAMPLES = 5
+
+
+class Group(msgspec.Struct):
+    """Nodes with the same pools and the same outcomes."""
+
+    nodes: list[str]
+    pools: tuple[PoolRef, ...]
+    arch: str | None
+    # By namespace/name, for the targeted daemons.
+    outcomes: dict[str, Outcome]
+    admitted: dict[PoolRef, Answer]
+    overhead: Overhead
+
+
+class DaemonCount(Report, frozen=True):
+    namespace: str
+    name: str
+    targeted: int
+    # Of the targeted nodes.
+    failing: int
+    unknown: int
+
+
+class PoolCount(Report, frozen=True):
+    name: str
+    group: str
+    members: int
+    degraded: int
+    # Nodes outside the pool that it would take.
+    admits: int
+    # The most on any one member or, without members, on any node that it admits.
+    overhead: Overhead
+
+
+class Problem(Report, frozen=True):
+    """The reasons are those of the first node named."""
+
+    subject: str
+    outcome: str
+    answer: Answer
+    node_count: int
+    examples: tuple[str, ...]
+    reasons: tuple[Reason, ...]
+
+
+class Summary(Report, frozen=True):
+    node_count: int
+    daemon_sets: tuple[DaemonCount, ...]
+    pools: tuple[PoolCount, ...]
+    problems: tuple[Problem, ...]
+
+
+class Survey(msgspec.Struct, frozen=True):
+    groups: list[Group]
+    summary: Summary
+    answer: Answer
+
+
+class _Judgement(msgspec.Struct, frozen=True):
+    """What is kept of a group's verdict."""
+
+    targeted: tuple[str, ...]
+    troubles: tuple[DaemonVerdict, ...]
+    pools: tuple[PoolVerdict, ...]
+    overhead: Overhead
+
+
+def _codes(verdict: DaemonVerdict | PoolVerdict) -> tuple[Code, ...]:
+    return tuple(reason.code for reason in verdict.reasons)
+
+
+def survey(nodes: Sequence[FleetNode], catalog: Catalog, only: PoolRef | None = None) -> Survey:
+    """A member is judged by its own Pool and any other node by all, unless `only` is to judge every node."""
+    judge = partial(_judge, catalog=catalog, only=only)
+    judged = [part for alike in fold(nodes, catalog) for part in judge_group(alike, judge)]
+    groups = _merge(judged)
+    refs = [only] if only else catalog.pool_refs
+    summary = Summary(
+        len(nodes), _count_daemons(groups, catalog), _count_pools(judged, refs, only), _problems(judged, only)
+    )
+    answers = [each.outcome for _, result in judged for each in result.troubles]
+    answers += [each.admitted for _, result in judged for each in result.pools if only]
+    return Survey(groups, summary, all_of(answers))
+
+
+def _judge(node: FleetNode, catalog: Catalog, only: PoolRef | None) -> _Judgement:
+    view, member = node.view, node.membership
+    wanted = only or (PoolRef(member.name) if member else None)
+    pools = [pool for pool in catalog.pools if wanted in (None, PoolRef(pool.name))]
+    verdict = compose_verdict(view, member, catalog, pools, brief=True)
+    foreign = judge_node_pools(view, catalog) if only and only.group != keys.GROUP else ()
+    return _Judgement(
+        tuple([each.ref for each in verdict.daemon_sets if each.targeted]),
+        tuple([each for each in verdict.daemon_sets if each.outcome is not Answer.YES]),
+        (*verdict.pools, *(each for each in foreign if _ref(each) == only)),
+        verdict.overhead,
+    )
+
+
+def _ref(pool: PoolVerdict) -> PoolRef:
+    return PoolRef(pool.name, pool.group)
+
+
+Judged = Sequence[tuple[Sequence[FleetNode], _Judgement]]
+
+
+def _merge(judged: Judged) -> list[Group]:
+    groups: dict[Hashable, Group] = {}
+    for nodes, result in judged:
+        first = nodes[0]
+        troubles = {each.ref: each.headline for each in result.troubles}
+        admitted = {_ref(each): each.admitted for each in result.pools}
+        key = first.pools, first.view.arch, result.targeted, tuple(troubles.items()), tuple(admitted.items())
+        if key not in groups:
+            outcomes = dict.fromkeys(result.targeted, Outcome.RUNS) | troubles
+            groups[key] = Group([], first.pools, first.view.arch, outcomes, admitted, result.overhead)
+        groups[key].nodes += [node.name for node in nodes]
+    for group in groups.values():
+        group.nodes.sort()
+    return sorted(groups.values(), key=lambda group: (not group.pools, group.pools, group.nodes[0]))
+
+
+def _count_daemons(groups: Iterable[Group], catalog: Catalog) -> tuple[DaemonCount, ...]:
+    targeted: Counter[str] = Counter()
+    troubled: Counter[tuple[str, bool]] = Counter()
+    for group in groups:
+        size = len(group.nodes)
+        for ref, outcome in group.outcomes.items():
+            targeted[ref] += size
+            if outcome is not Outcome.RUNS:
+                troubled[ref, outcome is Outcome.UNKNOWN] += size
+    return tuple(
+        DaemonCount(
+            each.namespace, each.name, targeted[each.ref], troubled[each.ref, False], troubled[each.ref, True]
+        )
+        for each in catalog.daemons
+    )
+
+
+def _count_pools(judged: Judged, known: Iterable[PoolRef], only: PoolRef | None) -> tuple[PoolCount, ...]:
+    counts: dict[PoolRef, Counter[str]] = defaultdict(Counter, {ref: Counter() for ref in known})
+    loads: dict[tuple[PoolRef, str], list[Overhead]] = defaultdict(list)
+    for nodes, result in judged:
+        own = nodes[0].pools
+        for ref in own:
+            counts[ref]["members"] += len(nodes)
+            loads[ref, "members"].append(result.overhead)
+        for pool in result.pools:
+            ref = _ref(pool)
+            if ref in own and pool.admitted is Answer.NO:
+                counts[ref]["degraded"] += len(nodes)
+            elif ref not in own and pool.admitted is Answer.YES:
+                counts[ref]["admits"] += len(nodes)
+                loads[ref, "admits"].append(pool.overhead)
+    return tuple(
+        PoolCount(
+            ref.name,
+            ref.group,
+            count["members"],
+            count["degraded"],
+            count["admits"],
+            _largest(loads[ref, "members"] or loads[ref, "admits"]),
+        )
+        for ref, count in sorted(counts.items())
+        if only in (None, ref)
+    )
+
+
+def _largest(loads: Sequence[Overhead]) -> Overhead:
+    return Overhead(*map(max, zip(*map(msgspec.structs.astuple, loads), strict=True)))
+
+
+def _problems(judged: Judged, only: PoolRef | None) -> tuple[Problem, ...]:
+    found: dict[Hashable, Problem] = {}
+
+    def note(problem: Problem, codes: tuple[Code, ...]) -> None:
+        key = problem.subject, problem.outcome, frozenset(codes)
+        if known := found.get(key):
+            examples = (*known.examples, *problem.examples)[:_EXAMPLES]
+            problem = replace(known, node_count=known.node_count + problem.node_count, examples=examples)
+        found[key] = problem
+
+    for nodes, result in judged:
+        size, names = len(nodes), tuple(node.name for node in nodes[:_EXAMPLES])
+        for each in result.troubles:
+            note(
+                Problem(each.ref, each.headline, each.outcome, size, names, each.reasons),
+                _codes(each),
+            )
+        for pool in result.pools:
+            is_own = _ref(pool) in nodes[0].pools
+            if pool.admitted is not Answer.YES and (only or is_own):
+                outcome = "degraded" if is_own and pool.admitted is Answer.NO else wording.admission(pool)
+                note(
+                    Problem(f"pool {_ref(pool)}", outcome, pool.admitted, size, names, pool.reasons),
+                    _codes(pool),
+                )
+    return tuple(
+        sorted(
+            found.values(), key=lambda each: (each.answer is not Answer.NO, -each.node_count, each.subject)
+        )
+    )

@@ -1,0 +1,1 @@
+"""Compares a cluster with what some files would make of it."""

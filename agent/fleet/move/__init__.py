@@ -1,0 +1,1 @@
+"""Asks a node to change its pool."""

@@ -1,0 +1,68 @@
+"""What a move would do, predicted by the agent's own rules."""
+
+from agent.core import keys
+from agent.core.errors import InputError, UnknownError, did_you_mean, quote
+from agent.core.evaluation.changes import daemon_changes
+from agent.core.evaluation.pool_admission import admit, settled
+from agent.core.evaluation.pool_labels import without_pool
+from agent.core.kinds.catalog import Catalog
+from agent.core.model.objects import Node
+from agent.core.model.pool_names import POOL_LABELS
+from agent.core.results.reasons import FINE, Answer, Reason
+from agent.core.results.verdicts import Report
+from agent.fleet.model import fleet_node, require_nodes
+from agent.fleet.reading import read_fleet
+from agent.inputs.manifests import Inventory
+from agent.kube.api import Api
+
+
+class Move(Report, frozen=True):
+    node: str
+    current: str | None
+    to: str
+    # What the agent is expected to say.
+    admitted: Answer
+    reasons: tuple[Reason, ...]
+    starts: tuple[str, ...]
+    stops: tuple[str, ...]
+    has_agent: bool
+
+
+async def plan_move(api: Api, name: str, to: str, transient_taints: tuple[str, ...]) -> Move:
+    fleet = await read_fleet(api, Inventory(), transient_taints, [name])
+    require_nodes([name], [node.metadata.name for node in fleet.nodes])
+    return _plan(fleet.nodes[0], _destination(to, fleet.catalog), fleet.catalog)
+
+
+def _destination(text: str, catalog: Catalog) -> str:
+    name = text if catalog.pool(text) else text.removesuffix(f".{keys.GROUP}")
+    if name == keys.NO_POOL or catalog.pool(name):
+        return name
+    if catalog.pools_gap:
+        raise UnknownError(catalog.pools_gap.message)
+    if group := next((group for group in POOL_LABELS if name.endswith(f".{group}")), None):
+        raise InputError(f"{quote(name)} is a pool of {group}, and an agent can only move its node to a Pool")
+    raise InputError(
+        f"there is no Pool named {quote(name)}{did_you_mean(name, (p.name for p in catalog.pools))}"
+    )
+
+
+def _plan(node: Node, to: str, catalog: Catalog) -> Move:
+    judged = fleet_node(node, catalog)
+    view, current = settled(judged.view, catalog), judged.membership
+    finding, future = FINE, without_pool(view, current)
+    if pool := catalog.pool(to):
+        admission = admit(pool, judged.view, current, catalog, afresh=True)
+        finding, future = admission.finding, admission.node
+    change = daemon_changes(catalog.daemons, view, future)
+    has_agent = keys.OWNED in node.metadata.annotations
+    return Move(
+        view.name,
+        current.name if current else None,
+        to,
+        finding.answer,
+        finding.reasons,
+        change.starts,
+        change.stops,
+        has_agent,
+    )

@@ -1,0 +1,1 @@
+"""Removes from Nodes what agents wrote."""

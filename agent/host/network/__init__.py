@@ -1,0 +1,1 @@
+"""This host's links and addresses, and which address it reports."""

@@ -1,0 +1,91 @@
+"""The cloud provider, from firmware strings and cloud-init's local files. No metadata service is asked."""
+
+import re
+
+import msgspec
+
+from agent.core import keys
+from agent.host.probes.board import Firmware, board_of, firmware_of
+from agent.host.probes.probe import Found, Host, Probe, known
+from agent.host.root import HostRoot
+
+_INSTANCE_DATA = "run/cloud-init/instance-data.json"
+# A DMI field, a lower-case text in it, and the provider. Azure's tag tells it from Hyper-V on a desk.
+_DMI_SIGNS = (
+    ("sys_vendor", "amazon ec2", "aws"),
+    ("bios_vendor", "amazon ec2", "aws"),
+    ("bios_version", "amazon", "aws"),
+    ("product_version", "amazon", "aws"),
+    ("product_name", "google compute engine", "gcp"),
+    ("chassis_asset_tag", "7783-7084-3265-9085-8269-3286-77", "azure"),
+    ("chassis_asset_tag", "oraclecloud.com", "oracle"),
+    ("chassis_asset_tag", "huaweicloud", "huawei"),
+    ("sys_vendor", "alibaba cloud", "alibaba"),
+    ("sys_vendor", "tencent cloud", "tencent"),
+    ("sys_vendor", "digitalocean", "digitalocean"),
+    ("sys_vendor", "hetzner", "hetzner"),
+    ("sys_vendor", "scaleway", "scaleway"),
+    ("sys_vendor", "vultr", "vultr"),
+    ("sys_vendor", "linode", "akamai"),
+    ("sys_vendor", "akamai", "akamai"),
+    ("sys_vendor", "upcloud", "upcloud"),
+    ("product_name", "exoscale", "exoscale"),
+    ("product_name", "openstack", "openstack"),
+)
+# cloud-init also sets up Raspberry Pis and local VMs, so only the names of real clouds count.
+_CLOUD_INIT_NAMES = {
+    **{provider: provider for _, _, provider in _DMI_SIGNS},
+    "gce": "gcp",
+    "aliyun": "alibaba",
+    "ibmcloud": "ibm",
+    "cloudstack": "cloudstack",
+}
+
+
+class _CloudInitV1(msgspec.Struct):
+    cloud_name: str | None = None
+
+
+class _InstanceData(msgspec.Struct):
+    v1: _CloudInitV1 | None = None
+
+
+def read_provider(root: HostRoot, firmware: Firmware) -> str | None:
+    for field, sign, provider in _DMI_SIGNS:
+        if sign in firmware.dmi.get(field, "").lower():
+            return provider
+    # Partitions are spelled like aws-gov and azure-china.
+    return _CLOUD_INIT_NAMES.get(_cloud_init_name(root).lower().partition("-")[0])
+
+
+def _cloud_init_name(root: HostRoot) -> str:
+    if name := root.text("run/cloud-init/cloud-id"):
+        return name
+    if data := root.read(_INSTANCE_DATA, 2**20):
+        try:
+            v1 = msgspec.json.decode(data, type=_InstanceData).v1
+        except msgspec.DecodeError as error:
+            raise ValueError(f"/{_INSTANCE_DATA}: {error}") from None
+        return (v1.cloud_name if v1 else None) or ""
+    # /run is empty early in a boot; this file is left from the one before.
+    found = re.match(r"DataSource(\w+?)(?:Local)?\b", root.text("var/lib/cloud/instance/datasource") or "")
+    return "" if not found else "aws" if found[1] == "Ec2" else found[1]
+
+
+def _facts(provider: str | None, host: Host) -> Found:
+    is_identified = firmware_of(host).is_present or board_of(host)
+    no_cloud = is_identified and host.failures.keys().isdisjoint(("board", "provider"))
+    return {
+        "provider": provider,
+        "site": host.settings.site or ("cloud" if provider else "edge" if no_cloud else None),
+    }
+
+
+PROVIDER_PROBE = Probe(
+    "provider",
+    lambda host: read_provider(host.root, firmware_of(host)),
+    _facts,
+    label_keys=(keys.PROVIDER, keys.SITE),
+    labels=lambda facts: known({keys.PROVIDER: facts["provider"], keys.SITE: facts["site"]}),
+    rows=lambda facts: {"site": facts["site"], "provider": facts["provider"] or "none found"},
+)

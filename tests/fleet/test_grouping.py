@@ -1,0 +1,174 @@
+"""Grouping is an optimization: every answer must equal the one from judging each node alone."""
+
+import random
+from collections import Counter
+
+import pytest
+from msgspec.structs import replace
+
+from agent.core import wording
+from agent.core.evaluation.grouping import reads_of
+from agent.core.evaluation.verdicts import judge_node
+from agent.core.model.pool_names import PoolRef
+from agent.fleet.check.explanation import explain
+from agent.fleet.check.summary import survey
+from agent.fleet.diff.comparison import diff
+from agent.fleet.grouping import fold
+from tests.lab import generated, objects
+from tests.lab.judging import catalog, fleet
+
+seeds = pytest.mark.parametrize("seed", range(8))
+
+
+def world(rng):
+    """A few kinds of node, in many sizes and with labels that mostly matter to nobody."""
+    names, nodes = [f"n{n}" for n in range(80)], []
+    kinds = [generated.node(rng, "kind") for _ in range(4)]
+    for name in names:
+        kind = rng.choice(kinds)
+        labels = kind["metadata"]["labels"] | {"rack": name, **rng.choice([{}, {"zone": "elsewhere"}])}
+        labels |= rng.choice([{}, {"nodemuster.io/pool": "p0"}])
+        sizes = {"cpu": f"{rng.randint(500, 9000)}m", "memory": f"{rng.randint(500, 9000)}Mi"}
+        nodes.append(objects.node(name, labels, taints=kind["spec"]["taints"], **sizes))
+    return nodes, manifests(rng, names)
+
+
+def manifests(rng, names):
+    daemons = [generated.daemon_set(rng, f"d{n}", names) for n in range(10)]
+    return daemons + [generated.pool(rng, f"p{n}", [f"d{n}" for n in range(10)]) for n in range(2)]
+
+
+@seeds
+def test_a_survey_gives_each_node_its_own_outcomes(seed):
+    nodes, others = world(random.Random(seed))
+    judged_by = catalog(*others)
+    subjects = fleet(nodes, judged_by)
+    assert len(fold(subjects, judged_by)) < len(subjects) / 2
+    surveyed = survey(subjects, judged_by, PoolRef("p1"))
+    groups = {name: group for group in surveyed.groups for name in group.nodes}
+    failing = Counter()
+    for subject in subjects:
+        alone, group = judge_node(subject.view, subject.membership, judged_by), groups[subject.name]
+        assert group.outcomes == {
+            each.ref: wording.outcome(each) for each in alone.daemon_sets if each.targeted
+        }
+        assert group.admitted == {PoolRef("p1"): each.admitted for each in alone.pools if each.name == "p1"}
+        assert group.overhead == alone.overhead
+        failing.update(each.name for each in alone.daemon_sets if each.outcome == "no")
+    assert Counter({each.name: each.failing for each in surveyed.summary.daemon_sets}) == failing
+    assert surveyed.answer == explain(subjects, judged_by, PoolRef("p1"))[1]
+
+
+@seeds
+def test_a_problems_reasons_are_true_of_the_node_that_it_names(seed):
+    nodes, others = world(random.Random(seed))
+    judged_by = catalog(*others)
+    subjects = {each.name: each for each in fleet(nodes, judged_by)}
+    problems = survey(list(subjects.values()), judged_by).summary.problems
+    assert problems
+    for problem in problems:
+        subject = subjects[problem.examples[0]]
+        alone = judge_node(subject.view, subject.membership, judged_by)
+        assert problem.reasons in [each.reasons for each in (*alone.daemon_sets, *alone.pools)]
+
+
+@seeds
+def test_full_verdicts_are_shared_only_by_identical_nodes(seed):
+    rng = random.Random(seed)
+    nodes, others = world(rng)
+    for node in nodes:
+        node["status"] = nodes[rng.randrange(2)]["status"]
+    judged_by = catalog(*others)
+    subjects = fleet(nodes, judged_by)
+    assert explain(subjects, judged_by)[0] == [
+        judge_node(each.view, each.membership, judged_by) for each in subjects
+    ]
+
+
+@seeds
+def test_a_diff_names_the_same_nodes_as_one_for_each(seed):
+    rng = random.Random(seed)
+    nodes, others = world(rng)
+    before, after = catalog(*others), catalog(*others, *rng.sample(manifests(rng, ["n1"]), 6))
+    subjects = fleet(nodes, before)
+
+    def effects(part):
+        return {
+            (each.effect, each.subject, name)
+            for each in diff(part, before, after).changes
+            for name in each.nodes
+        }
+
+    assert effects(subjects) == set().union(*(effects([each]) for each in subjects)) != set()
+
+
+def crowded_world(rng):
+    """Small daemons that compete for two ports and for memory, and pools that choose among them."""
+    nodes = [objects.node(f"n{n}", memory=f"{rng.randint(1, 16)}Gi") for n in range(12)]
+    daemons = []
+    for number in range(8):
+        ports = rng.choice([[], [{"containerPort": 80, "hostPort": rng.choice([80, 81])}]])
+        memory = {"memory": rng.choice(["0", "0", "2Gi", "4Gi", "7Gi"])}
+        daemons.append(
+            objects.daemon_set(
+                f"d{number}",
+                labels={"role": rng.choice("abc")},
+                containers=[objects.container(requests=memory, ports=ports)],
+                nodeSelector={"nodemuster.io/pool": "p"},
+            )
+        )
+    required = [{"selector": {"matchLabels": {"role": role}}} for role in rng.sample("abc", 2)]
+    return nodes, [*daemons, objects.pool("p", requiredDaemonSets=[{"name": "d0"}, *required])]
+
+
+def test_a_survey_admits_the_same_nodes_where_a_pool_has_a_choice_of_daemons():
+    split_fleets = 0
+    for seed in range(150):
+        nodes, others = crowded_world(random.Random(seed))
+        judged_by = catalog(*others)
+        subjects = fleet(nodes, judged_by)
+        alone = {each.name: judge_node(each.view, None, judged_by).pools[0].admitted for each in subjects}
+        groups = survey(subjects, judged_by).groups
+        assert {name: each.admitted[PoolRef("p")] for each in groups for name in each.nodes} == alone, seed
+        split_fleets += len(set(alone.values())) > 1
+    assert split_fleets > 30
+
+
+def test_a_larger_node_may_be_admitted_by_a_daemon_that_a_smaller_one_cannot_hold():
+    def proxy(name, **container):
+        labels, selector = {"role": "proxy"}, {"nodemuster.io/pool": "p"}
+        containers = [objects.container(**container)]
+        return objects.daemon_set(name, labels=labels, nodeSelector=selector, containers=containers)
+
+    port = [{"containerPort": 80, "hostPort": 80}]
+    web = objects.daemon_set("web", containers=[objects.container(ports=port)])
+    pool = objects.pool(
+        "p", requiredDaemonSets=[{"name": "web"}, {"selector": {"matchLabels": {"role": "proxy"}}}]
+    )
+    judged_by = catalog(web, proxy("light", ports=port), proxy("heavy", requests={"memory": "4Gi"}), pool)
+    subjects = fleet([objects.node("a", memory="1Gi"), objects.node("b", memory="16Gi")], judged_by)
+    assert survey(subjects, judged_by).summary.pools[0].admits == 1
+
+
+class WatchedLabels(dict):
+    def __init__(self, labels):
+        super().__init__(labels)
+        self.asked = set()
+
+    def get(self, key, default=None):
+        self.asked.add(key)
+        return super().get(key, default)
+
+
+@seeds
+def test_checks_read_only_the_labels_that_they_declare(seed):
+    rng = random.Random(seed)
+    nodes, others = world(rng)
+    annotations = {"nodemuster.io/needs": "example.com/fast", "nodemuster.io/platforms": "linux/arm/v7"}
+    judged_by = catalog(*others[:10], objects.daemon_set("annotated", annotations=annotations))
+    reads = list(reads_of(judged_by))
+    declared = {key for each in reads for key in (*each.labels, *(test.key for test in each.requirements))}
+    for subject in fleet(nodes[:10], judged_by):
+        labels = WatchedLabels(subject.view.labels)
+        judge_node(replace(subject.view, labels=labels), None, judged_by)
+        assert "example.com/fast" in labels.asked and labels.asked <= declared
