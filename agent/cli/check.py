@@ -1,22 +1,29 @@
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import click
 import msgspec
 
 from agent.cli import options, render, render_fleet
 from agent.cli.output import EXIT_STATUS, emit, line, warn
-from agent.core import keys
+from agent.core import keys, wording
 from agent.core.errors import NotFoundError, UnknownError
 from agent.core.evaluation.forecast import forecast
 from agent.core.kinds.catalog import Catalog, build_catalog
+from agent.core.kinds.pod import POD_KIND
 from agent.core.model.daemons import DEFAULT_NAMESPACE
 from agent.core.model.pool_names import MEMBER_LABELS, PoolRef, resolve_pool
 from agent.core.results.verdicts import NodeVerdict
 from agent.fleet.check.explanation import explain
 from agent.fleet.check.summary import survey
+from agent.fleet.evidence.sightings import with_pods_from_files
 from agent.fleet.model import FleetNode, fleet_nodes, require_nodes
+from agent.fleet.node_counts import with_node_counts
 from agent.inputs import manifests
 from agent.inputs.settings import Settings
+
+if TYPE_CHECKING:
+    from agent.kube.api import Api
 
 # With more Nodes in the files than this, the table is a matrix.
 _MAX_EXPLAINED = 10
@@ -25,6 +32,15 @@ _MAX_EXPLAINED = 10
 class _Subject(msgspec.Struct, frozen=True):
     nodes: list[FleetNode]
     catalog: Catalog
+
+
+class _Question(msgspec.Struct, frozen=True):
+    """As much of it as decides what is read from a cluster."""
+
+    nodes: Sequence[str]
+    pool: str | None
+    dry_run: bool
+    is_brief: bool
 
 
 @click.command("check")
@@ -37,6 +53,11 @@ class _Subject(msgspec.Struct, frozen=True):
 )
 @click.option("--pool", metavar="NAME[.GROUP]", help="Only this pool; exit 1 if it refuses a node.")
 @click.option("--summary", is_flag=True, help="Only counts and problems.")
+@click.option(
+    "--dry-run/--no-dry-run",
+    default=True,
+    help="With --cluster, ask the API server about each DaemonSet's pod. Nothing is stored. Default: ask.",
+)
 @click.option("--images", is_flag=True, help="Ask the registries which platforms the images offer.")
 @click.option(
     "--mirror", "mirrors", metavar="REGISTRY=URL", multiple=True, help="For --images. May be repeated."
@@ -53,6 +74,7 @@ def command(
     names: tuple[str, ...],
     pool: str | None,
     summary: bool,
+    dry_run: bool,
     images: bool,
     mirrors: tuple[str, ...],
     namespace: str | None,
@@ -62,13 +84,15 @@ def command(
 ) -> int:
     """Judge nodes against DaemonSets and pools. With no Node given, judge this host.
 
-    Exits 1 if a targeted daemon cannot fit or run, or if --pool refuses a node.
+    Exits 1 if a targeted daemon fails, or would not run, or if --pool refuses a node.
     """
     settings, paths = options.settings(config, **flags), options.all_paths(paths, more_paths)
     if not use_cluster and (flags["kubeconfig"] or flags["context"]):
         warn(["the cluster is read only with --cluster"])
+    is_matrix = output == "table" and not names
     if use_cluster:
-        subject = _from_cluster(paths, namespace, names, settings)
+        question = _Question(names, pool, dry_run, is_brief=(summary or is_matrix) and not names)
+        subject = _from_cluster(paths, namespace, question, settings)
     else:
         subject = _from_files(paths, namespace, settings)
     nodes, catalog = _select(subject.nodes, names), subject.catalog
@@ -89,18 +113,22 @@ def command(
         for each in catalog.karpenter_pools
         if only in (None, PoolRef(each.name, keys.KARPENTER_GROUP))
     ]
-    if summary or (output == "table" and not names and (use_cluster or len(nodes) > _MAX_EXPLAINED)):
+    if summary or (is_matrix and (use_cluster or len(nodes) > _MAX_EXPLAINED)):
         surveyed = survey(nodes, catalog, only)
         answer, report = surveyed.answer, msgspec.to_builtins(surveyed.summary)
+        unchecked = set(surveyed.summary.unchecked)
         if output == "table":
             render_fleet.survey(surveyed, matrix=not summary)
     else:
         verdicts, answer = explain(nodes, catalog, only)
         report = {"nodes": verdicts}
+        unchecked = {name for each in verdicts for name in wording.unchecked_in(each.daemon_sets, each.pools)}
         if output == "table":
             _show_each(nodes, verdicts)
     if output == "table":
         render_fleet.forecasts(forecasts, each_daemon=not summary)
+        line()
+        line(wording.not_checked(unchecked, "cluster" if use_cluster else "files"))
     else:
         emit(report | {"forecasts": forecasts}, output)
     return EXIT_STATUS[answer]
@@ -122,23 +150,40 @@ def _load(paths: tuple[str, ...], namespace: str) -> manifests.Inventory:
 
 def _from_files(paths: tuple[str, ...], namespace: str | None, settings: Settings) -> _Subject:
     files = _load(paths, namespace or DEFAULT_NAMESPACE)
-    catalog = build_catalog(files.by_kind, transient_taints=settings.transient_taints)
-    return _Subject(fleet_nodes(files.nodes, catalog) or [_this_host(settings)], catalog)
+    catalog = with_node_counts(
+        build_catalog(files.by_kind, transient_taints=settings.transient_taints), files.nodes
+    )
+    nodes = with_pods_from_files(fleet_nodes(files.nodes, catalog), catalog, files.others.get(POD_KIND, ()))
+    return _Subject(nodes or [_this_host(settings)], catalog)
 
 
 def _from_cluster(
-    paths: tuple[str, ...], namespace: str | None, names: Sequence[str], settings: Settings
+    paths: tuple[str, ...], namespace: str | None, question: _Question, settings: Settings
 ) -> _Subject:
     # Imported here, so that checking files loads no HTTP client.
     from agent.cli.cluster import default_namespace, with_cluster
+    from agent.fleet.evidence.reading import observe
     from agent.fleet.reading import read_fleet
 
     files = _load(paths, namespace or default_namespace(settings))
-    fleet = with_cluster(
-        settings,
-        lambda api: read_fleet(api, files, settings.transient_taints, names or None, shows_all_pools=True),
-    )
-    return _Subject(fleet_nodes((*fleet.nodes, *files.nodes), fleet.catalog), fleet.catalog)
+
+    async def read(api: "Api") -> _Subject:
+        fleet = await read_fleet(
+            api,
+            files,
+            settings.transient_taints,
+            question.nodes or None,
+            dry_run=question.dry_run,
+            shows_all_pools=True,
+            reads_secrets=True,
+        )
+        subject = _Subject(fleet_nodes((*fleet.nodes, *files.nodes), fleet.catalog), fleet.catalog)
+        only = None if question.pool is None else _resolve(question.pool, subject)
+        nodes, failure = await observe(api, subject.nodes, fleet.catalog, brief=question.is_brief, only=only)
+        warn([failure.message] if failure else [])
+        return _Subject(nodes, fleet.catalog)
+
+    return with_cluster(settings, read)
 
 
 def _this_host(settings: Settings) -> FleetNode:

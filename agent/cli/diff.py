@@ -2,7 +2,8 @@ import click
 
 from agent.cli import options
 from agent.cli.cluster import default_namespace, with_cluster
-from agent.cli.output import EXIT_STATUS, emit, line, warn
+from agent.cli.output import EXIT_STATUS, emit, line, say, warn
+from agent.core import wording
 from agent.core.results.reasons import Answer, count, name_some
 from agent.fleet.diff.comparison import Change, Diff, Effect, diff_with_cluster
 from agent.inputs import manifests
@@ -48,6 +49,7 @@ def command(
     diff = with_cluster(settings, lambda api: diff_with_cluster(api, files, settings.transient_taints))
     if output == "table":
         line("\n".join(describe(diff)))
+        say(wording.not_checked(diff.unchecked, "change"))
     else:
         emit(diff, output)
     return EXIT_STATUS[diff.answer]

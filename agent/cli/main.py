@@ -15,6 +15,7 @@ _COMMANDS = {
     "status": "Show the running agent's state.",
     "facts": "Show this host's facts, addresses and labels.",
     "check": "Judge nodes against DaemonSets and pools.",
+    "why": "Say why a daemon is not running.",
     "diff": "Show what applying these files would change.",
     "ips": "Print addresses as one JSON array.",
     "aggregate": "Serve the address lists over HTTP.",

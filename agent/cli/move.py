@@ -3,7 +3,7 @@ import click
 from agent.cli import options
 from agent.cli.cluster import with_cluster
 from agent.cli.output import EXIT_STATUS, emit, line, progress, reason_lines, say, warn
-from agent.core import keys
+from agent.core import keys, wording
 from agent.core.errors import UnknownError
 from agent.core.results.reasons import Answer
 from agent.fleet.move.plan import Move, plan_move
@@ -40,6 +40,7 @@ def command(
         move = await plan_move(api, node, to, settings.transient_taints)
         if output == "table":
             _show(move)
+            say(wording.not_checked(move.unchecked, "change"))
         else:
             emit(move, output)
         if not move.has_agent:

@@ -21,6 +21,7 @@ def verdicts(node: NodeVerdict) -> None:
     )
     for daemon in wording.by_urgency(node.daemon_sets):
         requests = f" ({wording.requests(daemon.requests)})" if daemon.targeted else ""
+        requests += f"; {wording.pod_state(daemon)}" if daemon.observed else ""
         line(
             f"  {wording.outcome(daemon):<13}{daemon.ref}{requests}",
             colour=None if daemon.targeted is False else COLOURS[daemon.outcome],

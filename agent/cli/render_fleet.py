@@ -15,6 +15,7 @@ from agent.fleet.check.summary import Group, Summary, Survey
 
 _CELLS = {
     Outcome.RUNS: "+",
+    Outcome.NOT_CREATED: "C",
     Outcome.DOES_NOT_FIT: "F",
     Outcome.CANNOT_RUN: "X",
     Outcome.UNKNOWN: "?",
@@ -39,6 +40,11 @@ def survey(surveyed: Survey, *, matrix: bool) -> None:
         _daemon_counts(summary)
     _pools(summary)
     line()
+    if summary.starting:
+        line(
+            f"Not Ready yet: {count(summary.starting, 'daemon pod')}. `nodemuster why` says what they "
+            f"wait for"
+        )
     line(count(len(summary.problems), "problem") if summary.problems else "No problems", bold=True)
     for problem in summary.problems:
         others = problem.node_count - len(problem.examples)
@@ -56,11 +62,16 @@ def _letters(index: int) -> str:
 
 
 def _legend(groups: Sequence[Group]) -> None:
+    shows_os = any(group.os not in (None, "linux") for group in groups)
+
+    def system(group: Group) -> str:
+        return f"{group.os or 'unknown'}/" if shows_os else ""
+
     rows = [
         (
             _letters(index),
             str(len(group.nodes)),
-            group.arch or "unknown",
+            f"{system(group)}{group.arch or 'unknown'}",
             ", ".join(map(str, group.pools)) or "-",
             wording.overhead(group.overhead),
             name_some(group.nodes, 3),
@@ -68,7 +79,9 @@ def _legend(groups: Sequence[Group]) -> None:
         for index, group in enumerate(groups)
     ]
     line()
-    table([("", "NODES", "ARCH", "POOLS", "OVERHEAD", "NAMES"), *rows], header=True)
+    table(
+        [("", "NODES", "PLATFORM" if shows_os else "ARCH", "POOLS", "OVERHEAD", "NAMES"), *rows], header=True
+    )
 
 
 def _matrix(groups: Sequence[Group], summary: Summary) -> None:

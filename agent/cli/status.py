@@ -5,6 +5,7 @@ import msgspec
 
 from agent.cli import options, render
 from agent.cli.output import CLEAR_NO, COLOURS, FINE, UNKNOWN, emit, line, reason_lines
+from agent.core import wording
 from agent.core.errors import UnknownError
 from agent.core.membership.condition import State
 from agent.core.results.reasons import Answer
@@ -75,3 +76,5 @@ def _show(status: Status) -> None:
     reason_lines(status.reasons, 2)
     reason_lines(status.warnings, 2, "warning: ")
     render.verdicts(NodeVerdict(status.node, status.daemon_sets, status.overhead, status.pools, status.pool))
+    line()
+    line(wording.not_checked(wording.unchecked_in(status.daemon_sets, status.pools), "agent"))

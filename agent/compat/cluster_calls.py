@@ -15,10 +15,11 @@ from agent.core.kinds.pool import POOL_KIND, Pool
 from agent.core.kinds.runtime_class import RUNTIME_CLASS_KIND, RuntimeClass
 from agent.core.model.daemons import Daemon
 from agent.core.model.objects import Json, Node
-from agent.fleet.reading import named_nodes, together
+from agent.fleet.reading import named_nodes
 from agent.inputs.manifests import Inventory
 from agent.kube.api import Api
 from agent.kube.catalog import read_scope
+from agent.kube.concurrency import together
 from agent.kube.errors import ApiError
 from agent.kube.resources import ANY_VERSION, DAEMON_SETS, NODES, Resource, list_all, reader, resource_of
 

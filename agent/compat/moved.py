@@ -144,7 +144,10 @@ MOVED = {
         "agent.fleet.prune.plan": "Removal plan_removal",
         "agent.fleet.prune.removal": "PruneReport prune",
     },
-    "agent.fleet.reading": {"agent.compat.cluster_calls": "Partial ClusterState read_cluster"},
+    "agent.fleet.reading": {
+        "agent.kube.concurrency": "together",
+        "agent.compat.cluster_calls": "Partial ClusterState read_cluster",
+    },
     "agent.fleet.survey": {
         "agent.compat.core_calls": "RUNS",
         "agent.fleet.check.summary": "Group DaemonCount PoolCount Problem Summary Survey survey Judged",

@@ -1,6 +1,5 @@
 """The two ways in which a command fails, and the wording that they share."""
 
-import difflib
 from collections.abc import Iterable
 
 FieldPath = tuple[str | int, ...]
@@ -52,6 +51,9 @@ def printable(text: str, keep: str = "") -> str:
 
 
 def closest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
+    # Imported here, since an agent that reads no files never needs it.
+    import difflib
+
     by_lowercase = {choice.lower(): choice for choice in choices}
     found = difflib.get_close_matches(word[:100].lower(), by_lowercase, n=1, cutoff=cutoff)
     return by_lowercase[found[0]] if found else None

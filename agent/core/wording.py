@@ -1,15 +1,27 @@
 """Verdicts in a few words, the same on the terminal and on the page."""
 
 from collections.abc import Iterable
+from typing import Literal
 
+from agent.core.checks.all import CHECKS
 from agent.core.model.pool_names import PoolRef
 from agent.core.model.quantity import format_amount
 from agent.core.results.reasons import Answer, count, name_some
-from agent.core.results.verdicts import DaemonVerdict, Overhead, PoolVerdict, Requests
+from agent.core.results.verdicts import DaemonVerdict, Overhead, PodState, PoolVerdict, Requests
 
 
 def outcome(daemon: DaemonVerdict) -> str:
     return daemon.headline.value
+
+
+def pod_state(daemon: DaemonVerdict) -> str:
+    """Empty where its pod was not looked for."""
+    seen = daemon.observed
+    if seen is None:
+        return ""
+    if seen.state is PodState.OFFLINE:
+        return "the node is offline"
+    return f"pod {seen.pod} is {seen.state}" if seen.pod else "no pod yet"
 
 
 def by_urgency(daemons: Iterable[DaemonVerdict]) -> list[DaemonVerdict]:
@@ -48,3 +60,32 @@ def requests(amounts: Requests | Overhead) -> str:
 
 def overhead(amounts: Overhead) -> str:
     return f"{requests(amounts)}, {count(amounts.pods, 'pod')}"
+
+
+_ALWAYS_UNCHECKED = "the images, and what only the host or the running program can show"
+
+
+def unchecked_in(daemons: Iterable[DaemonVerdict], pools: Iterable[PoolVerdict]) -> set[str]:
+    return {
+        name
+        for names in (*(each.unchecked for each in daemons), *(each.unchecked for each in pools))
+        for name in names
+    }
+
+
+def not_checked(names: Iterable[str], source: Literal["files", "cluster", "agent", "change"]) -> str:
+    """One line, with how to turn on those checks that can be."""
+    listed = sorted(names)
+    grants = {check.name: check.grant for check in CHECKS} | {"events": "list events"}
+    lacking = dict.fromkeys(filter(None, map(grants.get, listed)))
+    advice = {
+        "files": "use --cluster, or add the objects to the files",
+        "cluster": f"{'omit --no-dry-run, and ' * ('dry-run' in listed)}get the right to "
+        f"{', '.join(lacking)}",
+        "change": "use `nodemuster check --cluster`",
+        "agent": "use `nodemuster check --cluster --node NAME`",
+    }[source]
+    skipped_checks = f"{', '.join(listed)}; " if listed else ""
+    return (
+        f"Not checked: {skipped_checks}{_ALWAYS_UNCHECKED}.{f' To check more, {advice}.' if lacking else ''}"
+    )

@@ -3,20 +3,23 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
+from functools import partial
 
 from msgspec.structs import replace
 
 from agent.core import keys
-from agent.core.kinds.catalog import Catalog, build_catalog
+from agent.core.kinds.catalog import Catalog, build_catalog, failures_in
 from agent.core.kinds.daemon_set import DAEMON_SET_KIND
 from agent.core.kinds.kind import Reading, Readings, Scope
 from agent.core.kinds.pool import POOL_KIND, Pool
 from agent.core.membership.condition import State
 from agent.core.membership.decision import Decision
+from agent.core.model.daemons import Daemon
 from agent.core.model.objects import Node, Pod
 from agent.core.results.reasons import Code, Reason
 from agent.daemon.pacing import Damper
+from agent.daemon.symptoms import Symptoms, read_symptoms
 from agent.inputs.manifests import Inventory
 from agent.inputs.settings import Settings
 from agent.kube.api import Api
@@ -24,7 +27,8 @@ from agent.kube.backoff import Backoff, jittered
 from agent.kube.catalog import read_catalog
 from agent.kube.errors import ApiError
 from agent.kube.informer import Informer
-from agent.kube.resources import NODES, PODS, POOLS, list_all
+from agent.kube.pods import from_cache, pods_on
+from agent.kube.resources import NODES, POOLS, list_all
 
 FIRST_RETRY_SECONDS = 2.0
 LONGEST_PENDING_SECONDS = 120.0
@@ -37,7 +41,7 @@ class ClusterReader:
         self, api: Api, node_name: str, tasks: asyncio.TaskGroup, on_change: Callable[[], None]
     ) -> None:
         self._api, self._tasks, self._on_change = api, tasks, on_change
-        self._own_pods = PODS.where(fieldSelector=f"spec.nodeName={node_name}")
+        self._name, self._own_pods = node_name, pods_on(node_name)
         self.nodes = Informer(api, NODES.where(fieldSelector=f"metadata.name={node_name}"), self._note_change)
         self.pools = Informer(api, POOLS, self._note_change)
         self._was_in_sync = False
@@ -48,6 +52,10 @@ class ClusterReader:
         self._built: tuple[object, Catalog] | None = None
         self._pods: tuple[Pod, ...] | Reason | None = None
         self.pods_are_cached = False
+        # Both last until the next reading. The first has the daemons that checks have asked the cluster
+        # about.
+        self._looked_into: set[str] = set()
+        self.symptoms: Symptoms | None = None
         self._pod_watch: tuple[Informer[Pod], asyncio.Task[None]] | None = None
 
         self.due = 0.0
@@ -72,7 +80,7 @@ class ClusterReader:
 
     @property
     def _has_failed_read(self) -> bool:
-        return any(each.failure for each in self._readings.values()) or isinstance(self.pods, Reason)
+        return bool(failures_in(self._readings)) or isinstance(self.pods, Reason)
 
     @property
     def daemons_problem(self) -> Reason | None:
@@ -86,6 +94,14 @@ class ClusterReader:
     def pods(self) -> tuple[Pod, ...] | Reason | None:
         informer = self._pod_watch[0] if self._pod_watch else None
         return (informer.problem or tuple(informer.items)) if informer and informer.has_tried else self._pods
+
+    @property
+    def pods_with_unscheduled(self) -> tuple[Pod, ...] | Reason | None:
+        pods = self.pods
+        if not (isinstance(pods, tuple) and self.symptoms):
+            return pods
+        owners = {pod.controller_uid for pod in pods}
+        return *pods, *(pod for pod in self.symptoms.unscheduled if pod.controller_uid not in owners)
 
     def catalog(self, files: Inventory, settings: Settings) -> Catalog:
         pools = self._pools_reading()
@@ -138,15 +154,34 @@ class ClusterReader:
     async def refresh(self, node: Node, files: Inventory) -> None:
         self.note_seen(node)
         self.due, self._pods, self.pods_are_cached = math.inf, None, False
-        readings = {Scope(POOL_KIND): self._pools_reading()}
-        await read_catalog(self._api, readings, lambda known: _build(known, files))
+        self._looked_into, self.symptoms = set(), None
+        await self._read({}, files)
+
+    async def look_into(self, daemons: Iterable[Daemon], files: Inventory) -> bool:
+        """Reads the objects that checks want for these daemons. False if that was done already."""
+        refs = {daemon.ref for daemon in daemons} - self._looked_into
+        if refs:
+            self._looked_into |= refs
+            await self._read(self._readings, files)
+        return bool(refs)
+
+    async def _read(self, known: Readings, files: Inventory) -> None:
+        readings = {**known, Scope(POOL_KIND): self._pools_reading()}
+        await read_catalog(self._api, readings, partial(_build, files=files, only_for=self._looked_into))
         del readings[Scope(POOL_KIND)]
         self._readings, self._built = readings, None
 
+    async def find_symptoms(self, daemons: Iterable[Daemon]) -> None:
+        pods = self.pods
+        self.symptoms = (
+            await read_symptoms(self._api, self._name, daemons, pods)
+            if isinstance(pods, tuple)
+            else Symptoms()
+        )
+
     async def list_pods(self, *, cached: bool) -> None:
-        """The API server's cache has pods by node. A consistent read may scan every pod in etcd."""
         self.pods_are_cached = cached
-        resource = self._own_pods.where(resourceVersion="0") if cached else self._own_pods
+        resource = from_cache(self._own_pods) if cached else self._own_pods
         try:
             self._pods = tuple(await list_all(self._api, resource))
         except ApiError as error:
@@ -190,5 +225,12 @@ class ClusterReader:
             self._pod_watch = None
 
 
-def _build(readings: Readings, files: Inventory, transient_taints: tuple[str, ...] = ()) -> Catalog:
-    return build_catalog(files.by_kind, readings, transient_taints=transient_taints, files_win=False)
+def _build(
+    readings: Readings,
+    files: Inventory,
+    transient_taints: tuple[str, ...] = (),
+    only_for: Collection[str] = (),
+) -> Catalog:
+    return build_catalog(
+        files.by_kind, readings, transient_taints=transient_taints, files_win=False, only_for=only_for
+    )

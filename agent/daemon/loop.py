@@ -7,7 +7,6 @@ import os
 import time
 from collections.abc import Awaitable, Callable
 
-import psutil
 from msgspec.structs import replace
 
 from agent.core.errors import InputError
@@ -15,7 +14,7 @@ from agent.core.evaluation.verdicts import judge_node
 from agent.core.kinds.catalog import build_catalog
 from agent.core.membership.condition import State
 from agent.core.results.reasons import Code, Reason
-from agent.daemon.footprint import release_free_memory
+from agent.daemon.footprint import release_free_memory, resident_bytes
 from agent.daemon.host_monitor import RETRY_SECONDS, HostMonitor
 from agent.daemon.logs import log
 from agent.daemon.notify import Notifier
@@ -74,7 +73,6 @@ class Agent:
         self._reload_wanted = False
         self._config_problem: Reason | None = None
         self._passes = 0
-        self._process = psutil.Process()
         self._status = Status(name, State.WAITING_FOR_NODE if use_cluster else State.STANDALONE)
         self.board = Board(self._status)
 
@@ -238,9 +236,7 @@ class Agent:
     def _beat(self) -> None:
         self.board.last_turn = time.monotonic()
         requests = dict(self._api.requests) if self._api else {}
-        self.board.counters = Counters(
-            self._passes, requests, self._process.memory_info().rss, time.process_time()
-        )
+        self.board.counters = Counters(self._passes, requests, resident_bytes(), time.process_time())
         if self._notifier.watchdog_seconds:
             self._notifier.send(WATCHDOG=1)
 

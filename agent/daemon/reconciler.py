@@ -21,13 +21,14 @@ from agent.daemon.host_monitor import HostMonitor
 from agent.daemon.lock import NodeLock
 from agent.daemon.paced_writer import PacedWriter
 from agent.daemon.snapshot import Status
+from agent.daemon.symptoms import Symptoms
 from agent.inputs.manifests import Inventory
 from agent.inputs.settings import Settings
 from agent.kube.api import Api
 from agent.kube.errors import ApiError
 
 # After this many rounds of deciding and writing, the status is published and the next pass goes on.
-MAX_ROUNDS = 16
+MAX_ROUNDS = 20
 
 
 class Reconciler:
@@ -120,13 +121,15 @@ class Reconciler:
             if not usable:
                 # The informer has already asked for another pass.
                 return decision
-            if decision.reads_pods and reader.pods is None:
-                await reader.list_pods(cached=last.gate_is_open)
+            if (decision.reads_pods or decision.awaited) and reader.pods is None:
+                await reader.list_pods(cached=last.gate_is_open or decision.pool is None)
                 continue
             # The API server's cache may lag, so its pods are only trusted to confirm that all is well.
             acts = any(each.step != FACTS_STEP for each in decision.writes)
-            if reader.pods_are_cached and (acts or decision.state is not State.READY):
+            if reader.pods_are_cached and decision.pool and (acts or decision.state is not State.READY):
                 await reader.list_pods(cached=False)
+                continue
+            if await self._look_closer(decision, last, files):
                 continue
             write = writer.next_write(decision.writes)
             # Only the host's own facts may be written from an old list of DaemonSets.
@@ -139,6 +142,18 @@ class Reconciler:
                 return decision
         self.due = time.monotonic()
         return decision
+
+    async def _look_closer(self, decision: Decision, last: Status, files: Inventory) -> bool:
+        """Whether anything more was read about the daemons that the node waits for."""
+        reader = self._reader
+        if await reader.look_into(decision.awaited, files):
+            return True
+        # Right after a join there is nothing to find yet.
+        has_waited = decision.pool is not None and last.state is not State.PENDING
+        if not (decision.awaited and has_waited and reader.symptoms is None):
+            return False
+        await reader.find_symptoms(decision.awaited)
+        return True
 
     async def _write(self, node: Node, write: Write) -> None:
         reader = self._reader
@@ -156,13 +171,16 @@ class Reconciler:
         addresses = self._writer.steady_addresses(
             self._choose_addresses(settings, node), _reported_addresses(node)
         )
+        symptoms = self._reader.symptoms or Symptoms()
         return Situation(
             node=node,
             report=replace(self._host.report, addresses=addresses),
             catalog=self._reader.catalog(files, settings),
-            pods=self._reader.pods,
+            pods=self._reader.pods_with_unscheduled,
             configured_pool=self._host.facts.requested_pool,
             refusals=self._writer.refusals,
+            events=symptoms.events,
+            searched=symptoms.searched,
         )
 
     def _choose_addresses(self, settings: Settings, node: Node | None) -> Addresses | None:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import partial
+from operator import attrgetter
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -20,8 +21,8 @@ R = TypeVar("R")
 def fold(nodes: Iterable[FleetNode], *catalogs: Catalog, exact: bool = False) -> list[list[FleetNode]]:
     """Nodes that no check can tell apart. With `exact`, their sizes and every message are the same too."""
     reads = (each for catalog in catalogs for each in reads_of(catalog))
-    # The tables name a group's managed pools too.
-    signer = Signer((*reads, Reads(labels=MANAGED_LABELS)), exact=exact)
+    # The tables name a group's managed pools and its OS too.
+    signer = Signer((*reads, Reads(labels=MANAGED_LABELS, traits=(attrgetter("os"),))), exact=exact)
     groups: dict[Hashable, list[FleetNode]] = defaultdict(list)
     for node in nodes:
         member = node.membership

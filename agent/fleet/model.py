@@ -3,15 +3,20 @@
 from collections.abc import Collection, Iterable
 
 import msgspec
+from msgspec.structs import replace
 
 from agent.core.errors import InputError, did_you_mean, quote
 from agent.core.evaluation.pool_labels import Membership
 from agent.core.kinds.catalog import Catalog
-from agent.core.membership.choice import request_in
+from agent.core.kinds.pool import Pool
+from agent.core.membership.choice import request_in, stay
 from agent.core.membership.ownership import read_owned
-from agent.core.model.nodes import NodeView, view_of
+from agent.core.model.node_pods import NodePods
+from agent.core.model.nodes import NodeView, offline_cause, view_of
 from agent.core.model.objects import Node
 from agent.core.model.pool_names import PoolRef, pools_in
+from agent.core.results.reasons import Answer
+from agent.core.results.verdicts import PoolVerdict
 
 
 class FleetNode(msgspec.Struct, frozen=True, gc=False):
@@ -19,10 +24,15 @@ class FleetNode(msgspec.Struct, frozen=True, gc=False):
     membership: Membership | None = None
     # The pool that an operator has asked for.
     request: str | None = None
+    # Why it is offline, if it is.
+    offline: str | None = None
 
     @property
     def name(self) -> str:
         return self.view.name
+
+    def with_pods(self, pods: NodePods | None) -> "FleetNode":
+        return replace(self, view=replace(self.view, pods=pods))
 
     @property
     def pools(self) -> tuple[PoolRef, ...]:
@@ -38,10 +48,24 @@ def fleet_nodes(nodes: Iterable[Node], catalog: Catalog) -> list[FleetNode]:
 def fleet_node(node: Node, catalog: Catalog) -> FleetNode:
     owned = read_owned(node.metadata, catalog.pools, node.spec.taints)
     request = request_in(node.metadata.annotations)
-    return FleetNode(view_of(node), owned.pool, request.pool if request else None)
+    return FleetNode(view_of(node), owned.pool, request.pool if request else None, offline_cause(node))
 
 
 def require_nodes(names: Iterable[str], known: Collection[str], where: str = "") -> None:
     for name in names:
         if name not in known:
             raise InputError(f"there is no Node named {quote(name)}{where}{did_you_mean(name, known)}")
+
+
+def pools_for(node: FleetNode, catalog: Catalog, only: PoolRef | None) -> list[Pool]:
+    """A summary judges a member by its own Pool and any other node by all, unless `only` is given."""
+    wanted = only or (PoolRef(node.membership.name) if node.membership else None)
+    return [pool for pool in catalog.pools if wanted in (None, PoolRef(pool.name))]
+
+
+def deleted_pool(node: FleetNode, catalog: Catalog) -> tuple[PoolVerdict, ...]:
+    """A verdict for a member whose Pool is gone from the cluster."""
+    member = node.membership
+    if member is None or not catalog.has_cluster or catalog.pools_gap or catalog.pool(member.name):
+        return ()
+    return (PoolVerdict(member.name, Answer.NO, stay(node.view, member, catalog, {}).finding.reasons),)

@@ -1,7 +1,6 @@
 """Reads the nodes and the catalog that a command judges."""
 
-import asyncio
-from collections.abc import Awaitable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -9,12 +8,16 @@ import msgspec
 
 from agent.core.errors import InputError, quote
 from agent.core.kinds.catalog import Catalog, build_catalog
-from agent.core.kinds.kind import Readings
+from agent.core.kinds.daemon_set import DAEMON_SET_KIND
+from agent.core.kinds.kind import Readings, Scope
 from agent.core.model.names import is_object_name
 from agent.core.model.objects import Node
+from agent.fleet.daemons import prepare_daemons
+from agent.fleet.node_counts import needs_node_count, with_node_counts
 from agent.inputs.manifests import Inventory
 from agent.kube.api import Api
-from agent.kube.catalog import read_catalog
+from agent.kube.catalog import read_catalog, read_scope
+from agent.kube.concurrency import together
 from agent.kube.errors import ApiError
 from agent.kube.resources import NODES, get_one, list_all
 
@@ -32,34 +35,35 @@ async def read_fleet(
     transient_taints: tuple[str, ...],
     node_names: Sequence[str] | None = None,
     *,
-    shows_all_pools: bool = False,
     known: Readings | None = None,
+    dry_run: bool = False,
+    **options: Any,
 ) -> Fleet:
-    """With `node_names`, only those of them that exist.
+    """With `node_names`, only those of them that exist. `options` are those of `build_catalog`.
 
     Nothing can be judged without Nodes and DaemonSets, so failing to read them raises. Other failures are
     in the catalog.
     """
-    readings = dict(known or {})
-    build = partial(
-        build_catalog, files.by_kind, transient_taints=transient_taints, shows_all_pools=shows_all_pools
-    )
+    readings, listed = dict(known or {}), Scope(DAEMON_SET_KIND)
+
+    async def read() -> Catalog:
+        if listed not in readings:
+            readings[listed] = await read_scope(api, listed, keep_sources=True)
+        if gap := readings[listed].failure:
+            raise ApiError(gap.code, gap.message)
+        given = files.by_kind | {
+            DAEMON_SET_KIND: await prepare_daemons(api, readings[listed], files, dry_run=dry_run)
+        }
+        build = partial(build_catalog, given, transient_taints=transient_taints, **options)
+        return await read_catalog(api, readings, build, may_list=True)
+
     nodes, catalog = await together(
-        list_all(api, NODES) if node_names is None else named_nodes(api, node_names),
-        read_catalog(api, readings, build),
+        list_all(api, NODES) if node_names is None else named_nodes(api, node_names), read()
     )
-    if gap := catalog.daemons_gap:
-        raise ApiError(gap.code, gap.message)
+    if any(map(needs_node_count, catalog.daemons)):
+        every = nodes if node_names is None else await list_all(api, NODES)
+        catalog = with_node_counts(catalog, [*every, *files.nodes])
     return Fleet(nodes, catalog, readings)
-
-
-async def together(*reads: Awaitable[Any]) -> list[Any]:
-    """Unlike a bare gather, it leaves nothing running, and the error raised does not depend on a race."""
-    results = await asyncio.gather(*reads, return_exceptions=True)
-    for result in results:
-        if isinstance(result, BaseException):
-            raise result
-    return results
 
 
 async def named_nodes(api: Api, names: Sequence[str]) -> list[Node]:

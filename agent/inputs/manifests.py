@@ -193,6 +193,10 @@ def _add(
     if (kind := _KINDS.get(manifest.type)) is None:
         return
     document, data = manifest.document, manifest.data
+    if kind.is_auxiliary:
+        if manifest.name:
+            _add_auxiliary(manifest, kind, inventory, namespace)
+        return
     if manifest.name and kind is not POOL_KIND:
         require_name(("metadata", "name"), manifest.name)
     in_namespace = (manifest.namespace or namespace) if kind.namespaced else ""
@@ -211,9 +215,22 @@ def _add(
     ]
     if kind.namespaced:
         require_name(("metadata", "namespace"), in_namespace)
-        if isinstance(metadata := data.get("metadata"), dict) and not metadata.get("namespace"):
-            data = data | {"metadata": metadata | {"namespace": in_namespace}}
-    inventory.add(kind, kind.parse(data))
+    inventory.add(kind, kind.parse(_placed(data, in_namespace) if kind.namespaced else data))
+
+
+def _add_auxiliary(manifest: Manifest, kind: Kind[Any], inventory: Inventory, namespace: str) -> None:
+    """These only inform checks. One that cannot be read must not keep the daemons from being judged."""
+    try:
+        inventory.add(
+            kind, kind.parse(_placed(manifest.data, (manifest.namespace or namespace) * kind.namespaced))
+        )
+    except FieldError as error:
+        inventory.warnings.append(f"{manifest.document.describe(error, str(manifest))}; it is left out")
+
+
+def _placed(data: Json, namespace: str) -> Json:
+    metadata = data.get("metadata")
+    return data | {"metadata": metadata | {"namespace": namespace}} if isinstance(metadata, dict) else data
 
 
 def _refuse_near_miss(manifest: Manifest) -> None:

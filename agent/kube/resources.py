@@ -80,7 +80,8 @@ def resource_of(kind: Kind[T]) -> Resource[T]:
             raise ApiError(Code.INVALID_OBJECT, f"{kind.name} {name} cannot be read: {error}") from None
 
     root = f"/apis/{kind.group}" if kind.group else "/api"
-    path = f"{root}/{kind.version or ANY_VERSION}/{kind.plural}"
+    # What has no plural, as the server's version, is found by its name at the root.
+    path = f"{root}/{kind.version or ANY_VERSION}/{kind.plural}" if kind.plural else ""
     return Resource(noun, path, read, page_size=kind.page_size, may_be_absent=kind.is_custom)
 
 

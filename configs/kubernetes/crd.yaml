@@ -143,6 +143,11 @@ spec:
                     x-kubernetes-validations:
                       - rule: self.key != 'nodemuster.io/not-ready'
                         message: this is the startup taint, which the agent only ever removes
+                ignore:
+                  description: Reason codes that only warn in this pool. Those about targeting have no effect here.
+                  type: array
+                  maxItems: 64
+                  items: {type: string, maxLength: 63, pattern: '^[A-Z][A-Za-z0-9]*$'}
                 openYurtNodePool:
                   <<: *name
                   maxLength: 63

@@ -7,7 +7,18 @@ import yaml
 
 from tests.lab import PROJECT, hosts
 from tests.lab.agents import clean_environment, nodemuster
-from tests.lab.objects import daemon_set, karpenter_pool, member, node, pool, save
+from tests.lab.objects import (
+    daemon_set,
+    enforcing,
+    karpenter_pool,
+    manifest,
+    member,
+    node,
+    pod,
+    pool,
+    quota,
+    save,
+)
 
 EXAMPLES = ("-f", PROJECT / "configs/pools", "-f", PROJECT / "configs/daemonsets")
 
@@ -113,3 +124,38 @@ def test_local_commands_load_no_http_client(arguments):
     ).stderr
     assert "agent.host.facts" in imported
     assert "aiohttp" not in imported and "kubernetes_asyncio" not in imported
+
+
+def test_with_files_alone_an_absent_object_is_unchecked_and_a_given_one_counts(check):
+    daemon = daemon_set("d", namespace="logs", serviceAccountName="a", hostPID=True)
+    alone = check([node("n"), daemon])
+    assert alone.returncode == 0 and "pod-security, quota, service-account; " in alone.stdout.splitlines()[-1]
+    given = check([node("n"), daemon, manifest("ServiceAccount", "a", "logs"), enforcing("logs", "baseline")])
+    assert given.returncode == 1 and "service-account" not in given.stdout
+    assert "namespace logs enforces baseline, and the pod uses hostPID" in given.stdout
+
+
+def test_a_quota_in_the_files_must_have_room_for_every_node(check):
+    objects = [node("a"), node("b"), daemon_set("d")]
+    assert check([*objects, quota("default", {"pods": "2"})]).returncode == 0
+    assert "its 2 pods need 2" in check([*objects, quota("default", {"pods": "1"})]).stdout
+
+
+def test_pods_in_the_files_take_up_room(check):
+    result = check(
+        [node("a"), daemon_set("d", requests={"cpu": "1"}), pod("hog", "a", requests={"cpu": "3500m"})]
+    )
+    assert result.returncode == 1 and "500m is free" in result.stdout and "higher priority" in result.stdout
+
+
+def test_a_secret_that_cannot_be_read_is_never_quoted(check):
+    result = check(
+        [node("a"), daemon_set("d"), manifest("Secret", "s", stringData="hunter2", data={"a": ["hunter2"]})]
+    )
+    assert result.returncode == 0 and "hunter2" not in result.stdout + result.stderr
+
+
+def test_the_matrix_tells_windows_from_linux(check):
+    nodes = [node(f"n{n}", {"kubernetes.io/os": "windows" if n else "linux"}) for n in range(11)]
+    printed = check([*nodes, daemon_set("d")]).stdout
+    assert "windows/amd64" in printed and "linux/amd64" in printed

@@ -71,7 +71,10 @@ def test_targeting_equals_the_controllers(own_plane, tmp_path):
     started = {pair for pair, verdict in verdicts.items() if verdict["targeted"]}
     assert 0.1 < len(started) / len(verdicts) < 0.9
     assert pods() == started
-    assert check("--cluster", f"--kubeconfig={own_plane.kubeconfig}") == verdicts
+    # Fit may differ, since the cluster shows which of two rivals has its place already.
+    served = check("--cluster", f"--kubeconfig={own_plane.kubeconfig}")
+    for field in ("targeted", "keepsPod", "creatable", "runnable", "requests"):
+        assert [each[field] for each in served.values()] == [each[field] for each in verdicts.values()]
 
     # With new labels and taints, some running pods are kept where no new one would start.
     for name in names:

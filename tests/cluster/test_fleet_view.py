@@ -6,7 +6,7 @@ import yaml
 from agent.core.errors import FieldError
 from agent.core.kinds.pool import read_pool
 from tests.lab import PROJECT
-from tests.lab.agents import nodemuster
+from tests.lab.agents import nodemuster, predictions
 from tests.lab.cluster import POOLS, RefusedError
 from tests.lab.objects import daemon_set, member, node, pool, save, taint, term
 
@@ -73,7 +73,7 @@ def test_kubectls_output_reads_like_the_cluster(cluster, command):
     assert json.loads(expected)["nodes"][0]["pools"]
     for form in ("yaml", "json"):
         saved = cluster.kubectl("get", "nodes,ds,pools", "-A", "--show-managed-fields", "-o", form).stdout
-        assert nodemuster("check", "-f-", "-ojson", input=saved).stdout == expected
+        assert predictions(nodemuster("check", "-f-", "-ojson", input=saved).stdout) == predictions(expected)
 
 
 def test_kustomizes_output_is_read(cluster):

@@ -141,3 +141,10 @@ def codes(report):
 
 def messages(report):
     return "\n".join(reason["message"] for reason in (*report["reasons"], *report.get("warnings", ())))
+
+
+def predictions(report):
+    """Of `check -o json`, what does not depend on whether a cluster could be asked."""
+    return json.loads(
+        report, object_hook=lambda each: {k: v for k, v in each.items() if k not in ("observed", "unchecked")}
+    )

@@ -181,6 +181,16 @@ class Cluster:
     def wait_for_pod(self, ref, node):
         return wait_for(lambda: self.daemon_pods().get(ref, {}).get(node), f"a pod of {ref} for {node}")
 
+    def run_daemon(self, ref, *nodes, **status):
+        """Waits for the scheduler, acts as the kubelet, and waits for the DaemonSet's counts."""
+        for name in nodes:
+            wait_for(lambda name=name: "nodeName" in self.wait_for_pod(ref, name)["spec"], "the scheduler")
+            self.run_pod(self.wait_for_pod(ref, name), **status)
+        path = "/apis/apps/v1/namespaces/{}/daemonsets/{}".format(*ref.split("/"))
+        wait_for(
+            lambda: self.get(path)["status"]["numberReady"] >= len(nodes) * status.get("ready", True), ref
+        )
+
     def run_pod(self, pod, *, ready=True, ips=("10.244.0.2",), **status):
         """Binds the pod as the scheduler would, and sets its status as a kubelet would."""
         path = self.path_of({"apiVersion": "v1", "kind": "Pod", **pod})

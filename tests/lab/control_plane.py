@@ -96,7 +96,7 @@ class ControlPlane:
             "--service-account-signing-key-file=sa.key",
             "--service-account-issuer=https://kubernetes.default.svc",
             "--authorization-mode=Node,RBAC",
-            "--enable-admission-plugins=NodeRestriction",
+            "--enable-admission-plugins=NodeRestriction,PodNodeSelector",
             # Without its controller no namespace has the default account that this plug-in wants.
             *(
                 []

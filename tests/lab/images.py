@@ -15,6 +15,28 @@ _PAUSE_SOURCE = """
 int main(void) { signal(SIGTERM, _exit); for (;;) pause(); }
 """
 
+ACTOR = "example.invalid/actor:1"
+_ACTOR_SOURCE = r"""
+#include <netinet/in.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+int main(int count, char **words) {
+  const char *role = count > 1 ? words[1] : "";
+  if (!strcmp(role, "exit")) { fprintf(stderr, "%s\n", words[3]); return atoi(words[2]); }
+  if (!strcmp(role, "trap")) __builtin_trap();
+  if (!strcmp(role, "bind")) {
+    struct sockaddr_in any = {.sin_family = AF_INET, .sin_port = htons(atoi(words[2]))};
+    int fd = socket(AF_INET, SOCK_STREAM, 0);
+    if (bind(fd, (void *)&any, sizeof any) || listen(fd, 9)) { perror("bind"); return 1; }
+  }
+  signal(SIGTERM, _exit);
+  for (;;) pause();
+}
+"""
+
 
 class Builder:
     """Keeps everything in its folder. Each build returns an archive that containerd can import."""
@@ -54,6 +76,18 @@ class Builder:
         run("gcc", "-static", "-x", "c", "-", "-o", self._folder / "pause", input=_PAUSE_SOURCE)
         self._from_scratch(PAUSE, self._folder / "pause", "/pause", '--entrypoint=["/pause"]')
         return self._archive(PAUSE)
+
+    def actor(self):
+        """A program that waits, or fails as its arguments say. /foreign is the same for another CPU."""
+        root = self._folder / "actor-root"
+        root.mkdir()
+        run("gcc", "-static", "-x", "c", "-", "-o", root / "actor", input=_ACTOR_SOURCE)
+        program = (root / "actor").read_bytes()
+        # The ELF header's machine field, set to one for which nobody registers an emulator.
+        (root / "foreign").write_bytes(program[:18] + b"\x4b\x00" + program[20:])
+        (root / "foreign").chmod(0o755)
+        self._from_scratch(ACTOR, root, "/", '--entrypoint=["/actor"]')
+        return self._archive(ACTOR)
 
     def _from_scratch(self, name, source, target, *config):
         container = self.buildah("from", "scratch")

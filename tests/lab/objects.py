@@ -130,3 +130,58 @@ def node_pool_crd(group, *versions):
             ],
         },
     }
+
+
+def manifest(kind, name, namespace=None, *, labels=None, annotations=None, **fields):
+    """Any built-in kind that daemons depend on."""
+    versions = {
+        "PriorityClass": "scheduling.k8s.io/v1",
+        "RuntimeClass": "node.k8s.io/v1",
+        "StorageClass": "storage.k8s.io/v1",
+        "DeviceClass": "resource.k8s.io/v1",
+        "ValidatingAdmissionPolicy": "admissionregistration.k8s.io/v1",
+        "ValidatingAdmissionPolicyBinding": "admissionregistration.k8s.io/v1",
+    }
+    metadata = {"name": name, "labels": labels or {}, "annotations": annotations or {}}
+    metadata |= {"namespace": namespace} if namespace else {}
+    return {"apiVersion": versions.get(kind, "v1"), "kind": kind, "metadata": metadata, **fields}
+
+
+def enforcing(name, level, version="latest"):
+    label = "pod-security.kubernetes.io/enforce"
+    return manifest("Namespace", name, labels={label: level, f"{label}-version": version})
+
+
+def limit_range(namespace, type="Container", **item):
+    return manifest("LimitRange", "limits", namespace, spec={"limits": [{"type": type, **item}]})
+
+
+def quota(namespace, hard, name="quota", **spec):
+    return manifest("ResourceQuota", name, namespace, spec={"hard": hard, **spec})
+
+
+def pod(name, on, *, namespace="default", labels=None, requests=None, **spec):
+    spec = {"nodeName": on, "containers": [container(requests=requests)], **spec}
+    return manifest("Pod", name, namespace, labels=labels, spec=spec)
+
+
+def pod_terms(kind, app, namespaces=None, key="kubernetes.io/hostname"):
+    """`kind` is podAffinity or podAntiAffinity."""
+    term = {"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": key}
+    term |= {"namespaces": namespaces} if namespaces else {}
+    return {kind: {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+
+
+def refusing_policy(namespace, message):
+    """Refuses every pod in that namespace."""
+    pods = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}
+    rule = {"expression": f"request.namespace != '{namespace}'", "message": message}
+    binding = {"policyName": namespace, "validationActions": ["Deny"]}
+    return [
+        manifest(
+            "ValidatingAdmissionPolicy",
+            namespace,
+            spec={"matchConstraints": {"resourceRules": [pods]}, "validations": [rule]},
+        ),
+        manifest("ValidatingAdmissionPolicyBinding", namespace, spec=binding),
+    ]

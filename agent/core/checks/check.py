@@ -10,13 +10,13 @@ import msgspec
 from msgspec.structs import replace
 
 from agent.core.errors import FieldPath
-from agent.core.kinds.objects import Objects
+from agent.core.kinds.objects import NotReadError, Objects
 from agent.core.model import shape
-from agent.core.model.daemons import Daemon
+from agent.core.model.daemons import DEFAULT_NAMESPACE, Daemon
 from agent.core.model.nodes import NodeView
 from agent.core.model.objects import DaemonSet, Json, Metadata, PodSpec, Wire
 from agent.core.model.selectors import Selector
-from agent.core.results.reasons import Code, Finding, Reason
+from agent.core.results.reasons import FINE, Code, Finding, Reason, combine, not_read, skipped
 
 T = TypeVar("T")
 W = TypeVar("W", bound=Wire)
@@ -27,6 +27,7 @@ class Stage(Enum):
     """Who could stop the pod."""
 
     CONTROLLER = "targeted"
+    API_SERVER = "creatable"
     SCHEDULER = "fits"
     KUBELET = "runnable"
 
@@ -48,6 +49,10 @@ class Template(msgspec.Struct, frozen=True):
     def pick(self, type_: type[W]) -> W:
         """The pod spec as a struct of the check's own, for fields that `PodSpec` leaves out."""
         return shape.pick(self.pod_data, type_, POD_SPEC)
+
+    @property
+    def namespace(self) -> str:
+        return self.daemon_set.metadata.namespace or DEFAULT_NAMESPACE
 
     def annotation(self, key: str, parse: Callable[[str], T]) -> T | None:
         """One of the DaemonSet's own annotations. If it is malformed, the daemon's verdict is unknown."""
@@ -85,7 +90,8 @@ class Check(Generic[T]):
 
     name: str
     stage: Stage
-    take: Callable[[Template], T | None]
+    # None for a check that applies to every daemon. Its functions then get True.
+    take: Callable[[Template], T | None] | None
     reads: Callable[[T], Reads] = lambda _: Reads()
     judge: Callable[[T, Daemon, NodeView], Finding] | None = None
     # For what daemons take from each other. It gets those that passed the stage alone.
@@ -94,11 +100,17 @@ class Check(Generic[T]):
     amend: Callable[[T, Daemon, Objects], Daemon] | None = None
     # The fields of `Daemon` that hold the value. Without any, it is kept in `Daemon.prepared`.
     fields: tuple[str, ...] = ()
+    # Runs after `amend`, for an answer that is the same on every node. Either may raise NotReadError.
+    review: Callable[[T, Daemon, Objects], Finding] | None = None
+    # The part of the value that the user declared. A Ready pod does not overrule that.
+    declared: Callable[[T], T] | None = None
+    # The permission without which it is skipped.
+    grant: str = ""
 
     def value_of(self, daemon: Daemon) -> T | None:
-        if not self.fields:
+        if self.take and not self.fields:
             return daemon.prepared.get(self.name)
-        value: Any = attrgetter(*self.fields)(daemon)
+        value: Any = attrgetter(*self.fields)(daemon) if self.fields else True
         return value  # type: ignore[no-any-return]
 
     def with_value(self, daemon: Daemon, value: Any) -> Daemon:
@@ -109,11 +121,38 @@ class Check(Generic[T]):
 
     def prepare(self, template: Template, daemon: Daemon) -> Daemon:
         try:
-            value = self.take(template)
+            value = self.take(template) if self.take else None
         except _MalformedError as error:
             return replace(daemon, doubts=(*daemon.doubts, Reason(Code.INVALID_ANNOTATION, str(error))))
         return self.with_value(daemon, value) if value else daemon
 
     def complete(self, daemon: Daemon, objects: Objects) -> Daemon:
-        value = self.value_of(daemon)
-        return self.amend(value, daemon, objects) if self.amend and value else daemon
+        if not (self.amend or self.review) or not (value := self.value_of(daemon)):
+            return daemon
+        try:
+            daemon = self.amend(value, daemon, objects) if self.amend else daemon
+            finding = self.review(value, daemon, objects) if self.review else FINE
+        except NotReadError as error:
+            finding = self._not_read(error)
+        return with_review(daemon, self.stage, finding)
+
+    def each_of(self, lookups: Iterable[Callable[[], Finding]]) -> Finding:
+        """For a review of several objects, of which one that was not read must not hide the others."""
+        findings = []
+        for lookup in lookups:
+            try:
+                findings.append(lookup())
+            except NotReadError as error:
+                findings.append(self._not_read(error))
+        return combine(findings)
+
+    def _not_read(self, error: NotReadError) -> Finding:
+        failure = error.failure
+        return not_read(failure) if failure and failure.code is not Code.API_FORBIDDEN else skipped(self.name)
+
+
+def with_review(daemon: Daemon, stage: Stage, finding: Finding) -> Daemon:
+    if finding is FINE:
+        return daemon
+    both = combine((getattr(daemon.reviews, stage.value), finding))
+    return replace(daemon, reviews=replace(daemon.reviews, **{stage.value: both}))

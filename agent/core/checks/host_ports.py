@@ -1,23 +1,42 @@
 """Two pods on one node cannot have the same host port."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 from agent.core.checks.check import POD_SPEC, Check, Rivals, Stage
+from agent.core.checks.preemption import get_past, holds_place, outranks
 from agent.core.model.host_ports import HostPort, host_ports
+from agent.core.model.node_pods import Occupant
 from agent.core.model.nodes import NodeView
-from agent.core.results.reasons import Code, Finding, name_some, no
+from agent.core.results.reasons import Code, Finding, Reason, name_some, no
 
 
-def _port_conflicts(rivals: Rivals, _node: NodeView) -> Iterator[tuple[int, Finding]]:
+def _taken(ports: Sequence[HostPort], others: Sequence[Occupant]) -> Reason | None:
+    held = [
+        f"host port {port} is held by pod {other.ref}"
+        for other in others
+        for port in ports
+        if any(map(port.conflicts_with, other.host_ports))
+    ]
+    return Reason(Code.HOST_PORT_CONFLICT, name_some(held)) if held else None
+
+
+def _port_conflicts(rivals: Rivals, node: NodeView) -> Iterator[tuple[int, Finding]]:
     users: dict[tuple[int, str], list[tuple[int, HostPort]]] = defaultdict(list)
     for index, daemon in rivals.items():
         for port in daemon.host_ports:
             users[port.port, port.protocol].append((index, port))
     for _, sharing in sorted(item for item in users.items() if len(item[1]) > 1):
         for index, port in sharing:
-            clashing = {other for other, theirs in sharing if other != index and port.conflicts_with(theirs)}
-            if clashing:
+            clashing = {
+                other
+                for other, theirs in sharing
+                if other != index
+                and port.conflicts_with(theirs)
+                and not outranks(rivals[index], rivals[other].priority)
+            }
+            if clashing and not holds_place(rivals[index], node):
                 names = name_some(sorted(rivals[each].ref for each in (index, *clashing)))
                 yield (
                     index,
@@ -32,6 +51,7 @@ HOST_PORTS_CHECK = Check(
     "host-ports",
     Stage.SCHEDULER,
     take=lambda template: host_ports(POD_SPEC, template.pod),
+    judge=lambda ports, daemon, node: get_past(daemon, node, partial(_taken, ports)),
     judge_together=_port_conflicts,
     fields=("host_ports",),
 )

@@ -55,4 +55,5 @@ NEEDS_CHECK = Check[Selector](
     reads=lambda needs: Reads(needs, traits=(_LACKING_FLAGS,)),
     judge=lambda needs, _, node: combine(_check_need(need, node) for need in needs),
     fields=("needs",),
+    declared=lambda needs: needs,
 )

@@ -11,6 +11,9 @@ from agent.core.model.platforms import ARM_VARIANTS, Platform, accepted_by, pars
 from agent.core.model.selectors import Requirement
 from agent.core.results.reasons import FINE, Code, Finding, combine, no, unknown, warning
 
+# The source of the offer that the annotation makes.
+_ANNOTATED = "it"
+
 
 def _check_offer(offer: Offer, node: NodeView) -> Finding:
     built_for = f"{offer.source} is built for {', '.join(map(str, offer.platforms))}"
@@ -64,7 +67,7 @@ def _platform_advice(offer: Offer, node: NodeView, platform: Platform) -> str:
 
 def _take(template: Template) -> tuple[Offer, ...]:
     platforms = template.annotation(keys.PLATFORMS, parse_platforms)
-    return (Offer("it", platforms),) if platforms else ()
+    return (Offer(_ANNOTATED, platforms),) if platforms else ()
 
 
 _READS = Reads(labels=(keys.ARCH, keys.VARIANT), traits=(attrgetter("os", "kubelet_arch"),))
@@ -76,4 +79,5 @@ PLATFORMS_CHECK = Check(
     reads=lambda _: _READS,
     judge=lambda offers, _, node: combine(_check_offer(offer, node) for offer in offers),
     fields=("offers",),
+    declared=lambda offers: tuple(each for each in offers if each.source == _ANNOTATED),
 )

@@ -1,18 +1,37 @@
 """Whether the node has room for a daemon's requests, alone and beside the other daemons."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+
+from msgspec.structs import replace
 
 from agent.core.checks.check import POD_SPEC, Check, Reads, Rivals, Stage, Template
+from agent.core.checks.preemption import holds_place, outranks
+from agent.core.kinds.devices import DEVICE_CLASS_KIND
+from agent.core.kinds.objects import NotReadError, Objects
 from agent.core.model.daemons import Daemon
+from agent.core.model.node_pods import Occupant
 from agent.core.model.nodes import NodeView
-from agent.core.model.pod_resources import request_millis, with_overhead
-from agent.core.model.quantity import Resources, format_amount, is_extended, parse_resource_list
-from agent.core.results.reasons import FINE, Code, Finding, combine, count, name_some, no, unknown, warning
+from agent.core.model.pod_resources import PodSize, size_of
+from agent.core.model.quantity import Resources, format_amount, is_extended
+from agent.core.results.reasons import (
+    FINE,
+    Code,
+    Finding,
+    combine,
+    count,
+    name_some,
+    no,
+    skipped,
+    unknown,
+    warning,
+)
 from agent.core.results.verdicts import Overhead
 
-# The effective requests, and the unrounded ones that a RuntimeClass's overhead is added to.
-_Requests = tuple[Resources, Mapping[str, int]]
+# The effective requests, the unrounded ones without a RuntimeClass's overhead, and each container's.
+_Requests = tuple[Resources, Mapping[str, int], PodSize]
+_DEVICES = "devices"
 
 
 def total_requests(daemons: Iterable[Daemon]) -> dict[str, int]:
@@ -30,17 +49,27 @@ def overhead_of(daemons: Iterable[Daemon]) -> Overhead:
 
 
 def _take(template: Template) -> _Requests:
-    pod = template.pod
-    millis = request_millis(POD_SPEC, pod)
-    overhead = parse_resource_list((*POD_SPEC, "overhead"), pod.overhead)
-    return with_overhead(millis, overhead), millis if pod.runtime_class_name else {}
+    size = size_of(POD_SPEC, template.pod)
+    return size.effective_requests, size.total("requests") if template.pod.runtime_class_name else {}, size
+
+
+def _amend(_: _Requests, daemon: Daemon, objects: Objects) -> Daemon:
+    """A DeviceClass may supply a resource. Allocatable never lists it then, so it is not compared."""
+    if not any("/" in name for name in daemon.requests):
+        return daemon
+    try:
+        supplied = {name for each in objects.within(DEVICE_CLASS_KIND) for name in each.resources}
+    except NotReadError:
+        supplied = {name for each in objects.known(DEVICE_CLASS_KIND) for name in each.resources}
+    wanted = frozenset(supplied.intersection(daemon.requests))
+    return replace(daemon, prepared={**daemon.prepared, _DEVICES: wanted}) if wanted else daemon
 
 
 def _judge(_: _Requests, daemon: Daemon, node: NodeView) -> Finding:
     if node.allocatable is not None:
         return combine(
             [
-                _too_small(name, amount, node)
+                _too_small(name, amount, daemon, node)
                 for name, amount in daemon.requests.items()
                 if not node.has(name, amount)
             ]
@@ -55,11 +84,13 @@ def _judge(_: _Requests, daemon: Daemon, node: NodeView) -> Finding:
     )
 
 
-def _too_small(resource: str, amount: int, node: NodeView) -> Finding:
+def _too_small(resource: str, amount: int, daemon: Daemon, node: NodeView) -> Finding:
     wanted = f"it requests {format_amount(resource, amount)} of {resource}"
     if node.has(resource, 1):
         has = format_amount(resource, (node.allocatable or {})[resource])
         return no(Code.INSUFFICIENT_RESOURCE, f"{wanted}; this node has {has} allocatable")
+    if resource in daemon.prepared.get(_DEVICES, ()):
+        return skipped(_DEVICES)
     if node.awaits_devices and is_extended(resource):
         return warning(Code.RESOURCE_DEFERRED, f"{wanted}, which this node does not advertise yet")
     return no(Code.INSUFFICIENT_RESOURCE, f"{wanted}; this node has none allocatable")
@@ -68,32 +99,49 @@ def _too_small(resource: str, amount: int, node: NodeView) -> Finding:
 def _overflows(rivals: Rivals, node: NodeView) -> Iterator[tuple[int, Finding]]:
     if node.allocatable is None:
         return
+    owners = {daemon.uid for daemon in rivals.values()}
+    others = [each for each in (node.pods and node.pods.occupants) or () if each.owner not in owners]
     for resource, total in sorted(total_requests(rivals.values()).items()):
-        available = node.allocatable.get(resource)
         # A resource that the node lacks was already refused or deferred for each daemon alone.
-        if (
-            available is None
-            or node.has(resource, total)
-            or not (resource == "pods" or node.has(resource, 1))
-        ):
+        if resource not in node.allocatable or not (resource == "pods" or node.has(resource, 1)):
             continue
-        if resource == "pods":
-            finding = no(
-                Code.TOO_MANY_PODS, f"the daemons need {count(total, 'pod')}; this node allows {available}"
-            )
-            yield from ((index, finding) for index in rivals)
+        if node.has(resource, total + _sum(others, resource)):
             continue
-        asking = {index: daemon for index, daemon in rivals.items() if resource in daemon.requests}
-        largest = sorted(asking.values(), key=lambda daemon: (-daemon.requests[resource], daemon.ref))
-        shares = name_some(
-            (f"{each.ref} {format_amount(resource, each.requests[resource])}" for each in largest), 3
+        asking = {index: each for index, each in rivals.items() if _sum([each], resource)}
+        by_rank: dict[tuple[int | None, bool], Finding] = {}
+        for index, daemon in asking.items():
+            if (rank := (daemon.priority, daemon.preempts)) not in by_rank:
+                by_rank[rank] = _overflow(daemon, resource, asking.values(), others, node)
+            if not holds_place(daemon, node) and by_rank[rank] is not FINE:
+                yield index, by_rank[rank]
+
+
+def _sum(pods: Iterable[Daemon | Occupant], resource: str) -> int:
+    return sum([1 if resource == "pods" else each.requests.get(resource, 0) for each in pods])
+
+
+def _overflow(
+    daemon: Daemon, resource: str, asking: Iterable[Daemon], others: Sequence[Occupant], node: NodeView
+) -> Finding:
+    """Only those that the daemon cannot preempt stand in its way."""
+    rivals = [each for each in asking if not outranks(daemon, each.priority)]
+    firm = [each for each in others if daemon.priority is not None and not outranks(daemon, each.priority)]
+    total, used, available = _sum(rivals, resource), _sum(firm, resource), (node.allocatable or {})[resource]
+    if node.has(resource, total + used):
+        return FINE
+    show = partial(format_amount, resource)
+    taken = f", of which other pods take {show(used)}" if used else ""
+    if resource == "pods":
+        return no(
+            Code.TOO_MANY_PODS, f"the daemons need {count(total, 'pod')}; this node allows {available}{taken}"
         )
-        finding = no(
-            Code.OVERHEAD_EXCEEDS_ALLOCATABLE,
-            f"together the daemons request {format_amount(resource, total)} of {resource} ({shares}); "
-            f"this node has {format_amount(resource, available)} allocatable",
-        )
-        yield from ((index, finding) for index in asking)
+    largest = sorted(rivals, key=lambda each: (-each.requests[resource], each.ref))
+    shares = name_some((f"{each.ref} {show(each.requests[resource])}" for each in largest), 3)
+    return no(
+        Code.OVERHEAD_EXCEEDS_ALLOCATABLE,
+        f"together the daemons request {show(total)} of {resource} ({shares}); "
+        f"this node has {show(available)} allocatable{taken}",
+    )
 
 
 def _resource_names(node: NodeView) -> Hashable:
@@ -109,5 +157,6 @@ RESOURCES_CHECK = Check(
     lambda _: _READS,
     _judge,
     _overflows,
-    fields=("requests", "request_millis"),
+    _amend,
+    fields=("requests", "request_millis", "size"),
 )

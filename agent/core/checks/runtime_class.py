@@ -2,12 +2,11 @@
 
 from msgspec.structs import replace
 
-from agent.core.checks.check import Check, Reads, Stage
+from agent.core.checks.check import Check, Reads, Stage, with_review
 from agent.core.kinds.objects import NotReadError, Objects
 from agent.core.kinds.runtime_class import RUNTIME_CLASS_KIND, runtime_overhead
 from agent.core.model.daemons import Daemon
 from agent.core.model.nodes import NodeView
-from agent.core.model.pod_resources import with_overhead
 from agent.core.model.selectors import Selector, from_labels
 from agent.core.results.reasons import FINE, Code, Finding, Reason, combine, no, unknown, warning
 
@@ -24,10 +23,13 @@ def _amend(runtime: _Runtime, daemon: Daemon, objects: Objects) -> Daemon:
         return replace(daemon, runtime_finding=_not_read(name, error.failure))
     if found is None:
         message = f"its RuntimeClass {name} does not exist, so its pods are refused"
-        return replace(daemon, runtime_finding=no(Code.RUNTIME_CLASS_MISSING, message))
+        missing = no(Code.RUNTIME_CLASS_MISSING, message)
+        return with_review(replace(daemon, runtime_finding=missing), Stage.API_SERVER, missing)
+    size = replace(daemon.size, overhead=runtime_overhead(found))
     return replace(
         daemon,
-        requests=with_overhead(daemon.request_millis, runtime_overhead(found)),
+        size=size,
+        requests=size.effective_requests,
         runtime_selector=from_labels(found.scheduling.node_selector),
         runtime_finding=FINE,
     )

@@ -1,6 +1,9 @@
-"""What a pod's status says about why it is not Ready."""
+"""Why a daemon's pod is not Ready, from its status, Events and log. The commands and the gate share this."""
 
-from agent.core.model.objects import ContainerStatus, Pod, StateDetail, find_condition
+import re
+from collections.abc import Iterable, Sequence
+
+from agent.core.model.objects import ContainerStatus, Pod, StateDetail, WarningEvent, find_condition
 from agent.core.results.reasons import Code, Reason
 
 _IMAGE_TROUBLE = (
@@ -10,16 +13,69 @@ _IMAGE_TROUBLE = (
     "ErrImageNeverPull",
     "ImageInspectError",
 )
+_STARTING = ("", "ContainerCreating", "PodInitializing")
 _SIGILL_EXIT = 128 + 4
-_MAX_QUOTED = 300
+_MAX_QUOTED = 400
+# A probe may fail a few times while its container starts.
+_PROBE_FAILURES = 3
+_SETUP_EVENTS = {
+    "FailedMount": Code.POD_MOUNT_FAILED,
+    "FailedAttachVolume": Code.POD_MOUNT_FAILED,
+    "FailedMapVolume": Code.POD_MOUNT_FAILED,
+    "FailedCreatePodSandBox": Code.POD_SANDBOX_FAILED,
+    "FailedPrepareDynamicResources": Code.POD_SANDBOX_FAILED,
+}
+# What programs, loaders and allocators say as they die, in lower case.
+_LAST_WORDS = (
+    (
+        r"exec format error",
+        Code.POD_EXEC_FORMAT,
+        "exec format error: {image} is built for another architecture",
+    ),
+    (
+        r"cpu does not support (x86-64-v|isa )|cpu isa level is lower|processors with v[234] "
+        r"microarchitecture",
+        Code.POD_CPU_LEVEL,
+        "{image} is built for a higher CPU level than this node has",
+    ),
+    (
+        r"illegal instruction|\bsigill\b",
+        Code.POD_ILLEGAL_INSTRUCTION,
+        "an illegal instruction: {image} needs a CPU feature that this node lacks",
+    ),
+    (
+        r"unsupported (system )?page ?size|page ?size.{0,40}(not supported|unsupported)|not page-aligned",
+        Code.POD_PAGE_SIZE,
+        "unsupported page size: {image} is built for another page size than this kernel's",
+    ),
+    (
+        r"address (already )?in use|\beaddrinuse\b",
+        Code.POD_ADDRESS_IN_USE,
+        "address already in use: something else holds a port that it binds",
+    ),
+)
+# Every code that says what a pod shows, and not what was predicted.
+FAILURES = frozenset(
+    {
+        Code.POD_NOT_CREATED,
+        Code.POD_UNSCHEDULABLE,
+        Code.POD_IMAGE_PULL,
+        Code.POD_CRASH_LOOP,
+        Code.POD_NOT_READY,
+        *_SETUP_EVENTS.values(),
+        *(code for _, code, _ in _LAST_WORDS),
+    }
+)
 
 
-def diagnose(pod: Pod) -> Reason:
-    return failure_of(pod) or Reason(Code.POD_NOT_READY, f"pod {pod.metadata.name} is not Ready yet")
+def diagnose(pod: Pod, events: Sequence[WarningEvent] = ()) -> Reason:
+    return failure_of(pod, events) or Reason(
+        Code.POD_NOT_READY, f"pod {pod.metadata.name} is not Ready yet{_waiting_on(pod, events)}"
+    )
 
 
-def failure_of(pod: Pod) -> Reason | None:
-    """None for a pod that is only starting.
+def failure_of(pod: Pod, events: Sequence[WarningEvent] = ()) -> Reason | None:
+    """None for a pod that is only starting. `events` are the pod's own.
 
     Messages leave out restart counts and back-off times. They go into the Node's condition, and each change
     to that is a write.
@@ -29,45 +85,121 @@ def failure_of(pod: Pod) -> Reason | None:
     if scheduled and scheduled.status == "False":
         return Reason(
             Code.POD_UNSCHEDULABLE,
-            f"{name} cannot be scheduled: {_short(scheduled.message or scheduled.reason)}",
+            f"{name} cannot be scheduled: {shorten(scheduled.message or scheduled.reason)}",
         )
     if status.phase == "Failed" and status.reason:
-        return Reason(Code.POD_NOT_READY, f"{name} failed: {status.reason} {_short(status.message)}".rstrip())
+        return Reason(
+            Code.POD_NOT_READY, f"{name} failed: {status.reason} {shorten(status.message)}".rstrip()
+        )
+    if found := troubled_container(pod):
+        return found[1].about(f"{name}, container {found[0].name}")
+    trouble = _trouble_in_events(pod, events)
+    return trouble.about(name) if trouble else None
+
+
+def creation_failure(events: Iterable[WarningEvent]) -> Reason | None:
+    """`events` are the DaemonSet's own."""
+    last = _latest(each for each in events if each.reason == "FailedCreate")
+    return (
+        Reason(Code.POD_NOT_CREATED, f"its pod is not created (FailedCreate): {refusal_words(last.message)}")
+        if last
+        else None
+    )
+
+
+def refusal_words(message: str) -> str:
+    """Without the name that the pod would have had, which is new with each try."""
+    return shorten(
+        re.sub(r'^(Error creating: )?([Pp]ods? "[^"]*" is (forbidden: |(?=invalid)))?', "", message), 3
+    )
+
+
+def troubled_container(pod: Pod) -> tuple[ContainerStatus, Reason] | None:
+    status = pod.status
     for container in (*status.init_container_statuses, *status.container_statuses):
-        if not container.ready and (trouble := _container_trouble(container)):
-            return trouble.about(f"{name}, container {container.name}")
+        if not container.ready and (
+            trouble := _container_trouble(container, container in status.container_statuses)
+        ):
+            return container, trouble
     return None
 
 
-def _container_trouble(container: ContainerStatus) -> Reason | None:
+def recognise(text: str, image: str) -> tuple[Reason, str] | None:
+    """A known cause of death in a log or a termination message, and the line that shows it."""
+    lines = text.splitlines()
+    for pattern, code, message in _LAST_WORDS:
+        if line := next((each for each in reversed(lines) if re.search(pattern, each.lower())), None):
+            return Reason(code, message.format(image=image)), line
+    return None
+
+
+def _container_trouble(container: ContainerStatus, must_last: bool) -> Reason | None:
     waiting = container.state.waiting or StateDetail()
     ended = container.state.terminated or container.last_state.terminated or StateDetail()
-    said = f"{waiting.message} {ended.message}".lower()
-    if "exec format error" in said:
-        return Reason(
-            Code.POD_EXEC_FORMAT, f"exec format error: {container.image} is built for another architecture"
-        )
     if waiting.reason in _IMAGE_TROUBLE:
-        hint = ", which has no build for this platform" if "no match for platform" in said else ""
-        return Reason(Code.POD_IMAGE_PULL, f"image pull fails for {container.image}{hint}")
+        hint = ", which has no build for this platform" if "no match for platform" in waiting.message else ""
+        # The back-off's own words would make the message swing with each retry.
+        words = waiting.message.partition("ErrImagePull: ")[2] or waiting.message
+        quoted = f": {shorten(words)}" if words and not words.startswith("Back-off") else ""
+        return Reason(Code.POD_IMAGE_PULL, f"image pull fails for {container.image}{hint}{quoted}")
+    if known := recognise(f"{waiting.message}\n{ended.message}", container.image):
+        return known[0]
     if ended.exit_code == _SIGILL_EXIT:
         return Reason(
             Code.POD_ILLEGAL_INSTRUCTION,
             f"exit code {_SIGILL_EXIT}, an illegal instruction: "
             "the binary probably needs a CPU feature that this node lacks",
         )
-    if ended.exit_code or waiting.reason == "CrashLoopBackOff":
-        cause = f" ({ended.reason})" if ended.reason not in ("", "Error") else ""
-        hint = (
-            "; if its log says exec format error, the image is for another architecture"
-            if ended.exit_code == 255
-            else ""
-        )
-        return Reason(Code.POD_CRASH_LOOP, f"crash loop, last exit code {ended.exit_code}{cause}{hint}")
-    if waiting.reason not in ("", "ContainerCreating", "PodInitializing"):
-        return Reason(Code.POD_NOT_READY, f"{waiting.reason} {_short(waiting.message)}".rstrip())
-    return None
+    if waiting.reason not in (*_STARTING, "CrashLoopBackOff", "RunContainerError"):
+        return Reason(Code.POD_NOT_READY, f"{waiting.reason} {shorten(waiting.message)}".rstrip())
+    has_quit = must_last and container.state.terminated is not None
+    if not (ended.exit_code or has_quit or waiting.reason not in _STARTING):
+        return None
+    cause = f" ({ended.reason})" if ended.reason not in ("", "Error") else ""
+    if ended.reason == "StartError" or waiting.reason == "RunContainerError":
+        cause += f": {shorten(ended.message or waiting.message)}"
+    elif ended.exit_code == 255:
+        cause += "; if its log says exec format error, the image is for another architecture"
+    return Reason(Code.POD_CRASH_LOOP, f"crash loop, last exit code {ended.exit_code}{cause}")
 
 
-def _short(text: str) -> str:
-    return text if len(text) <= _MAX_QUOTED else text[:_MAX_QUOTED] + "..."
+def _trouble_in_events(pod: Pod, events: Sequence[WarningEvent]) -> Reason | None:
+    """Events outlive their cause, so each counts only while the pod is still at that step."""
+    status = pod.status
+    sandbox = find_condition(status.conditions, "PodReadyToStartContainers")
+    if sandbox.status != "True" if sandbox else status.phase != "Running":
+        last = _latest(each for each in events if each.reason in _SETUP_EVENTS)
+        return Reason(_SETUP_EVENTS[last.reason], _quote(last)) if last else None
+    last = _latest(
+        each
+        for each in events
+        if each.reason == "Unhealthy"
+        and each.count >= _PROBE_FAILURES
+        and not each.message.startswith("Startup")
+    )
+    is_held = not all(each.ready for each in status.container_statuses)
+    return Reason(Code.POD_NOT_READY, _quote(last)) if last and is_held else None
+
+
+def _waiting_on(pod: Pod, events: Sequence[WarningEvent]) -> str:
+    ready = find_condition(pod.status.conditions, "Ready")
+    if last := _latest(events):
+        return f"; {_quote(last)}"
+    if not pod.spec.node_name and pod.spec.scheduler_name not in ("", "default-scheduler"):
+        return f"; it waits for the scheduler {pod.spec.scheduler_name}"
+    return f"; {shorten(ready.message)}" if ready and ready.reason == "ReadinessGatesNotReady" else ""
+
+
+def _latest(events: Iterable[WarningEvent]) -> WarningEvent | None:
+    return max(events, key=lambda event: event.last_timestamp or "", default=None)
+
+
+def _quote(event: WarningEvent) -> str:
+    # Each try at a sandbox has an ID of its own.
+    words = re.sub(r' "[0-9a-f]{64}"', "", event.message)
+    return f"{event.reason}: {shorten(words)}"
+
+
+def shorten(text: str, times: int = 1) -> str:
+    text, limit = " ".join(text.split()), _MAX_QUOTED * times
+    return text if len(text) <= limit else text[:limit] + "..."

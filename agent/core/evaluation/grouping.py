@@ -13,6 +13,7 @@ from agent.core.checks.check import Reads
 from agent.core.checks.targeting import reads_of_terms, taints_of
 from agent.core.kinds.catalog import Catalog
 from agent.core.kinds.karpenter_node_pool import constraints_of
+from agent.core.model.node_pods import NodePods
 from agent.core.model.nodes import NodeView
 from agent.core.model.pool_names import MEMBER_LABELS
 from agent.core.model.selectors import Requirement, from_labels
@@ -60,6 +61,7 @@ class Signer:
         # A number for each label that was seen. Two values share one if no test can tell them apart.
         self._classes: dict[tuple[str, str], int] = {}
         self._numbers: dict[Hashable, int] = {}
+        self._pods: dict[int, tuple[NodePods, Hashable]] = {}
 
     def sign(self, node: NodeView) -> Hashable:
         classes, read = self._classes, self._keys
@@ -69,8 +71,22 @@ class Signer:
             ),
             node.name if node.name in self._names or (self._exact and self._names) else None,
             tuple([trait(node) for trait in self._traits]),
+            node.pods and self._sign_pods(node.name, node.pods),
             tuple((node.allocatable or {}).items()) if self._exact else None,
         )
+
+    def _sign_pods(self, node: str, pods: NodePods) -> Hashable:
+        """No two nodes hold quite the same pods, so a node whose pods take up room is judged alone."""
+        if pods.occupants or (self._exact and pods.own):
+            return node
+        # Nodes of which only the DaemonSets' counts are known share one object.
+        if id(pods) not in self._pods:
+            shown = frozenset(
+                (uid, each.state, each.failure and each.failure.code, each.is_current, each.is_bound)
+                for uid, each in pods.own.items()
+            )
+            self._pods[id(pods)] = pods, (shown, pods.occupants, pods.searched, pods.is_offline, pods.gap)
+        return self._pods[id(pods)][1]
 
     def _classify(self, label: tuple[str, str]) -> int:
         key, value = label

@@ -1,15 +1,23 @@
 """Whether a pool admits a node, judged as the node will be once it has joined."""
 
 import itertools
+from collections.abc import Iterable
 
 import msgspec
 from msgspec.structs import replace
 
 from agent.core import keys
 from agent.core.checks.check import Stage
+from agent.core.checks.targeting import Placement, place
 from agent.core.checks.unread_labels import depends_on_unread, readable_part
 from agent.core.evaluation.pool_labels import Membership, membership_in, with_pool, without_pool
-from agent.core.evaluation.stages import all_fit, can_run, fit_alone, judge_stage
+from agent.core.evaluation.stages import (
+    can_be_created,
+    can_run,
+    fit_alone,
+    fit_beside_each_other,
+    judge_stage,
+)
 from agent.core.kinds.catalog import Catalog
 from agent.core.kinds.openyurt_node_pool import as_yurt_member, may_join
 from agent.core.kinds.pool import Pool, RequiredDaemon
@@ -32,6 +40,8 @@ from agent.core.results.reasons import (
 
 # Selectors give a choice of daemons. Real pools have a handful of combinations.
 MAX_COMBINATIONS = 256
+# Joining may cure these: it can bring the label that the scheduler wants, or the network's daemon.
+_CURABLE = frozenset({Code.POD_UNSCHEDULABLE, Code.POD_SANDBOX_FAILED})
 
 
 class Admission(msgspec.Struct, frozen=True):
@@ -58,6 +68,7 @@ def admit(
     staying = current is not None and current.name == pool.name and not afresh
     membership, conflicts = membership_in(pool, bare, current if staying else None)
     future = settled(with_pool(bare, membership), catalog)
+    future = future if staying else future.excusing(_CURABLE)
     terms = _match_terms(pool, bare)
     if pool.problem:
         return Admission(combine((terms, Finding(Answer.UNKNOWN, (pool.problem,)))), membership, future)
@@ -69,18 +80,55 @@ def admit(
             # The daemons cannot be judged without the labels that OpenYurt would add.
             return Admission(combine((terms, finding)), membership, future)
         membership = replace(membership, yurt_pool=pool.yurt_pool)
+    future = _without_departing(future, catalog)
     if conflicts:
         findings.append(Finding(warnings=conflicts) if staying else Finding(Answer.NO, conflicts))
     candidates, explained = [], set()
     for required in pool.required:
         # A member's daemon may have started before the startup taint came back, so a member is not
         # tested for a deadlock here. The gate looks at its pod instead.
-        finding, usable = _meet(required, future, catalog, None if staying else node)
+        finding, usable = _meet(required, pool, future, catalog, None if staying else node)
         findings.append(finding)
         candidates.append(usable)
         explained |= set() if usable else {each.ref for each in catalog.daemons if required.picks(each)}
-    findings.append(_best_combination([usable for usable in candidates if usable], future))
+    findings.append(_best_combination([usable for usable in candidates if usable], pool, future))
     return Admission(combine(findings), membership, future, tuple(candidates), frozenset(explained))
+
+
+def required_by(
+    pools: Iterable[Pool], node: NodeView, current: Membership | None, catalog: Catalog
+) -> list[Daemon]:
+    """The daemons that decide whether these pools admit the node. A pool whose terms rule it out has none."""
+    bare = without_pool(node, current)
+    required = [
+        each for pool in pools if _match_terms(pool, bare).answer is not Answer.NO for each in pool.required
+    ]
+    return (
+        [daemon for daemon in catalog.daemons if any(each.picks(daemon) for each in required)]
+        if required
+        else []
+    )
+
+
+def _without_departing(future: NodeView, catalog: Catalog) -> NodeView:
+    """The pods of daemons that the join stops leave their room to those that it starts."""
+    if not (future.pods and future.pods.occupants):
+        return future
+    leaving = {
+        each.uid
+        for each in catalog.daemons
+        if each.uid in future.pods.own and place(each, future) is Placement.REMOVES
+    }
+    staying = tuple(each for each in future.pods.occupants if each.owner not in leaving)
+    return replace(future, pods=replace(future.pods, occupants=staying))
+
+
+def _unless_ignored(finding: Finding, pool: Pool) -> Finding:
+    return (
+        finding.waiving(lambda reason: reason.code in pool.ignore, "ignored by the pool")
+        if pool.ignore
+        else finding
+    )
 
 
 def _with_yurt_pool(
@@ -120,10 +168,10 @@ def _match_term(term: Term, node: NodeView) -> Answer:
 
 
 def _meet(
-    required: RequiredDaemon, future: NodeView, catalog: Catalog, present: NodeView | None
+    required: RequiredDaemon, pool: Pool, future: NodeView, catalog: Catalog, present: NodeView | None
 ) -> tuple[Finding, tuple[Daemon, ...]]:
     picked = [daemon for daemon in catalog.daemons if required.picks(daemon)]
-    judged = [(daemon, _judge_alone(daemon, future, present)) for daemon in picked]
+    judged = [(daemon, _judge_alone(daemon, pool, future, present)) for daemon in picked]
     usable = [(daemon, finding) for daemon, finding in judged if finding.answer is Answer.YES]
     if usable:
         return combine(finding.about(daemon.ref) for daemon, finding in usable), tuple(
@@ -140,7 +188,8 @@ def _meet(
     if not picked:
         hint = _lookalike(required, catalog)
         return no(Code.REQUIRED_DAEMON_SET_MISSING, f"it requires {required}, which does not exist{hint}"), ()
-    return Finding(any_of(finding.answer for _, finding in judged), reasons), ()
+    every = combine(finding for _, finding in judged)
+    return Finding(any_of(finding.answer for _, finding in judged), reasons, gaps=every.gaps), ()
 
 
 def _lookalike(required: RequiredDaemon, catalog: Catalog) -> str:
@@ -148,20 +197,20 @@ def _lookalike(required: RequiredDaemon, catalog: Catalog) -> str:
     return next((f"; did you mean {each.ref}?" for each in catalog.daemons if each.name == required.name), "")
 
 
-def _judge_alone(daemon: Daemon, future: NodeView, present: NodeView | None) -> Finding:
+def _judge_alone(daemon: Daemon, pool: Pool, future: NodeView, present: NodeView | None) -> Finding:
     if daemon.problem:
         return Finding(Answer.UNKNOWN, (daemon.problem,))
     targeted = judge_stage(Stage.CONTROLLER, daemon, future)
     if targeted.answer is Answer.NO:
         return targeted
     stuck = deadlock(daemon, present) if present else None
+    stages = (
+        can_be_created(daemon, future),
+        can_run(daemon, future),
+        fit_alone(daemon, future, defer_extended=True),
+    )
     return combine(
-        (
-            targeted,
-            can_run(daemon, future),
-            fit_alone(daemon, future, defer_extended=True),
-            Finding(Answer.NO, (stuck,)) if stuck else FINE,
-        )
+        (targeted, _unless_ignored(combine(stages), pool), Finding(Answer.NO, (stuck,)) if stuck else FINE)
     )
 
 
@@ -176,7 +225,7 @@ def deadlock(daemon: Daemon, node: NodeView) -> Reason | None:
     return None
 
 
-def _best_combination(choices: list[tuple[Daemon, ...]], node: NodeView) -> Finding:
+def _best_combination(choices: list[tuple[Daemon, ...]], pool: Pool, node: NodeView) -> Finding:
     """Find one daemon per requirement such that all fit together, or say why the first choice does not."""
     first = None
     for tried, combination in enumerate(itertools.product(*choices)):
@@ -185,7 +234,9 @@ def _best_combination(choices: list[tuple[Daemon, ...]], node: NodeView) -> Find
                 f"none of the first {tried} combinations of its required DaemonSets fit; narrow its selectors"
             )
             return unknown(Code.INVALID_OBJECT, message)
-        finding = all_fit(list({daemon.ref: daemon for daemon in combination}.values()), node)
+        finding = _unless_ignored(
+            fit_beside_each_other(list({each.ref: each for each in combination}.values()), node), pool
+        )
         if finding.answer is Answer.YES:
             return finding
         first = first or finding

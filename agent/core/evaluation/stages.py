@@ -7,31 +7,83 @@ from msgspec.structs import replace
 from agent.core.checks.all import CHECKS
 from agent.core.checks.check import Stage
 from agent.core.model.daemons import Daemon
+from agent.core.model.node_pods import NodePods
 from agent.core.model.nodes import NodeView
-from agent.core.results.reasons import Answer, Finding, combine
+from agent.core.results.reasons import FINE, Answer, Code, Finding, Reason, combine, not_read
+from agent.core.results.verdicts import PodState
 
 _BY_STAGE = {stage: [check for check in CHECKS if check.stage is stage] for stage in Stage}
+_STOPPED_BY = {Code.POD_NOT_CREATED: Stage.API_SERVER, Code.POD_UNSCHEDULABLE: Stage.SCHEDULER}
 
 
 def judge_stage(stage: Stage, daemon: Daemon, node: NodeView) -> Finding:
-    return combine(
-        [
-            check.judge(value, daemon, node)
+    """The prediction, whatever the daemon's pod shows."""
+    findings = [
+        check.judge(value, daemon, node)
+        for check in _BY_STAGE[stage]
+        if check.judge and (value := check.value_of(daemon))
+    ]
+    if stage is Stage.KUBELET and daemon.doubts:
+        findings.append(Finding(Answer.UNKNOWN, daemon.doubts))
+    return combine((getattr(daemon.reviews, stage.value, FINE), *findings))
+
+
+def _declared(stage: Stage, daemon: Daemon, node: NodeView) -> set[Reason]:
+    """The reasons that rest on what the user declared."""
+    malformed = {each for each in daemon.doubts if each.code is Code.INVALID_ANNOTATION}
+    return malformed.union(
+        *(
+            check.judge(check.declared(value), daemon, node).reasons
             for check in _BY_STAGE[stage]
-            if check.judge and (value := check.value_of(daemon))
-        ]
+            if check.judge and check.declared and (value := check.value_of(daemon))
+        )
     )
+
+
+def _weighed(stage: Stage, daemon: Daemon, node: NodeView) -> Finding:
+    """Evidence beats prediction: a pod that fails is a no, and one that got past a stage is a yes."""
+    predicted, pods = judge_stage(stage, daemon, node), node.pods
+    if pods is None:
+        return predicted
+    if pods.gap:
+        # A Ready pod may be there, and so may a failing one.
+        return combine(
+            (not_read(pods.gap), _overruled(predicted, stage, daemon, node, "if it has no Ready pod"))
+        )
+    failure = pods.failure_of(daemon.uid)
+    if predicted.reasons and _has_passed(stage, pods, daemon):
+        predicted = _overruled(
+            predicted, stage, daemon, node, "its pod is past this, but the next one may not be"
+        )
+    if failure and _STOPPED_BY.get(failure.code, Stage.KUBELET) is stage:
+        return combine((predicted, Finding(Answer.NO, (failure,))))
+    if stage is Stage.KUBELET and not (failure or pods.is_offline or _has_passed(stage, pods, daemon)):
+        return combine((predicted, pods.without_events))
+    return predicted
+
+
+def _has_passed(stage: Stage, pods: NodePods, daemon: Daemon) -> bool:
+    own = pods.own.get(daemon.uid)
+    if own is None or not own.is_current or pods.is_offline:
+        return False
+    return {Stage.API_SERVER: True, Stage.SCHEDULER: own.is_bound}.get(stage, own.state is PodState.READY)
+
+
+def _overruled(predicted: Finding, stage: Stage, daemon: Daemon, node: NodeView, remark: str) -> Finding:
+    declared = _declared(stage, daemon, node)
+    return predicted.waiving(lambda reason: reason not in declared, remark)
+
+
+def can_be_created(daemon: Daemon, node: NodeView) -> Finding:
+    return _weighed(Stage.API_SERVER, daemon, node)
 
 
 def can_run(daemon: Daemon, node: NodeView) -> Finding:
-    finding = judge_stage(Stage.KUBELET, daemon, node)
-    return combine((finding, Finding(Answer.UNKNOWN, daemon.doubts))) if daemon.doubts else finding
+    return _weighed(Stage.KUBELET, daemon, node)
 
 
 def fit_alone(daemon: Daemon, node: NodeView, *, defer_extended: bool = False) -> Finding:
-    return judge_stage(
-        Stage.SCHEDULER, daemon, replace(node, awaits_devices=True) if defer_extended else node
-    )
+    return _weighed(Stage.SCHEDULER, daemon, replace(node, awaits_devices=True) if defer_extended else node)
 
 
 def fit_together(daemons: Sequence[Daemon], node: NodeView, *, defer_extended: bool = False) -> list[Finding]:
@@ -48,9 +100,21 @@ def all_fit(daemons: Sequence[Daemon], node: NodeView) -> Finding:
     return combine((*alone, *(finding for _, finding in _rivalries(daemons, alone, node))))
 
 
+def fit_beside_each_other(daemons: Sequence[Daemon], node: NodeView) -> Finding:
+    """Leaves out what each of them meets alone."""
+    alone = [fit_alone(daemon, node, defer_extended=True) for daemon in daemons]
+    return combine(finding for _, finding in _rivalries(daemons, alone, node))
+
+
 def _rivalries(
     daemons: Sequence[Daemon], alone: Sequence[Finding], node: NodeView
 ) -> list[tuple[int, Finding]]:
-    # A daemon that cannot be scheduled even alone takes nothing from the others.
-    rivals = {index: daemon for index, daemon in enumerate(daemons) if alone[index].answer is not Answer.NO}
+    if node.pods and node.pods.gap:
+        return []
+    # A daemon that gets no pod, or cannot be scheduled even alone, takes nothing from the others.
+    rivals = {
+        index: daemon
+        for index, daemon in enumerate(daemons)
+        if Answer.NO not in (alone[index].answer, can_be_created(daemon, node).answer)
+    }
     return [each for check in CHECKS if check.judge_together for each in check.judge_together(rivals, node)]

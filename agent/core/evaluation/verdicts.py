@@ -7,7 +7,7 @@ from agent.core.checks.targeting import Placement, explain_placement, place
 from agent.core.evaluation.changes import DaemonChanges, daemon_changes
 from agent.core.evaluation.pool_admission import Admission, admit, settled
 from agent.core.evaluation.pool_labels import Membership
-from agent.core.evaluation.stages import all_fit, can_run, fit_together
+from agent.core.evaluation.stages import all_fit, can_be_created, can_run, fit_together
 from agent.core.kinds.catalog import Catalog
 from agent.core.kinds.pool import Pool
 from agent.core.model.daemons import Daemon
@@ -75,13 +75,26 @@ def judge_daemon(daemon: Daemon, node: NodeView, fit: Finding | None) -> DaemonV
             Answer.UNKNOWN,
             requests,
             (daemon.problem,),
+            runs=Answer.UNKNOWN,
+            creatable=Answer.UNKNOWN,
         )
-    run = can_run(daemon, node)
+    run, observed = can_run(daemon, node), node.pods.observed(daemon.uid) if node.pods else None
     if fit is None:
         keeps = place(daemon, node) is Placement.KEEPS
         reasons = explain_placement(daemon, node) + run.reasons
-        return DaemonVerdict(daemon.namespace, daemon.name, False, keeps, None, run.answer, requests, reasons)
-    both = combine((fit, run))
+        return DaemonVerdict(
+            daemon.namespace,
+            daemon.name,
+            False,
+            keeps,
+            None,
+            run.answer,
+            requests,
+            reasons,
+            observed=observed if observed and observed.pod else None,
+        )
+    created = can_be_created(daemon, node)
+    whole = combine((created, fit, run))
     return DaemonVerdict(
         daemon.namespace,
         daemon.name,
@@ -90,8 +103,12 @@ def judge_daemon(daemon: Daemon, node: NodeView, fit: Finding | None) -> DaemonV
         fit.answer,
         run.answer,
         requests,
-        both.reasons,
-        both.warnings,
+        whole.reasons,
+        whole.warnings,
+        whole.answer,
+        created.answer,
+        observed,
+        whole.unchecked,
     )
 
 
@@ -106,7 +123,14 @@ def _pool_verdict(
         )
     would_join = finding.answer is Answer.YES and not (current and current.name == pool.name)
     overhead = overhead_of(targeted_at(admission.node, catalog.daemons) if would_join else ())
-    return PoolVerdict(pool.name, finding.answer, finding.reasons, priority=pool.priority, overhead=overhead)
+    return PoolVerdict(
+        pool.name,
+        finding.answer,
+        finding.reasons,
+        priority=pool.priority,
+        overhead=overhead,
+        unchecked=finding.unchecked,
+    )
 
 
 def describe_admission(
@@ -125,6 +149,7 @@ def describe_admission(
         change.starts,
         change.stops,
         overhead_of(after),
+        unchecked=finding.unchecked,
     )
 
 
@@ -136,5 +161,8 @@ def _troubles(after: Sequence[Daemon], admission: Admission, catalog: Catalog) -
     troubles += [
         each.problem.about(each.ref) for each in catalog.daemons if each.problem and each.ref not in explained
     ]
-    finding = combine((all_fit(others, future), *(can_run(each, future).about(each.ref) for each in others)))
+    alone = (
+        combine((can_be_created(each, future), can_run(each, future))).about(each.ref) for each in others
+    )
+    finding = combine((all_fit(others, future), *alone))
     return [*troubles, *finding.reasons, *finding.warnings]

@@ -1,6 +1,6 @@
 """The DaemonSets and pools that nodes are judged against, and the one function that assembles them."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import TypeVar
 
 import msgspec
@@ -17,7 +17,7 @@ from agent.core.kinds.openyurt_node_pool import YURT_POOL_KIND, YurtPool
 from agent.core.kinds.pool import POOL_KIND, Pool, by_preference
 from agent.core.model.daemons import Daemon
 from agent.core.model.pool_names import PoolRef
-from agent.core.results.reasons import Reason
+from agent.core.results.reasons import Code, Reason
 
 P = TypeVar("P", Pool, YurtPool, KarpenterPool)
 
@@ -38,6 +38,8 @@ class Catalog(msgspec.Struct, frozen=True):
     gaps: tuple[Reason, ...] = ()
     # What should be read from the cluster next, to make this catalog complete.
     unread: tuple[Scope, ...] = ()
+    # With files alone, an object that is absent may well exist.
+    has_cluster: bool = False
 
     def pool(self, name: str) -> Pool | None:
         return next((pool for pool in self.pools if pool.name == name), None)
@@ -59,18 +61,26 @@ def build_catalog(
     transient_taints: tuple[str, ...] = keys.TRANSIENT_TAINTS,
     files_win: bool = True,
     shows_all_pools: bool = False,
+    only_for: Collection[str] | None = None,
+    reads_secrets: bool = False,
 ) -> Catalog:
     """`cluster` holds what has been read so far, and is None where there are only files.
 
     Commands judge the cluster as it would be once the files are applied, so there the files win. An agent's
-    files only add what the cluster lacks.
+    files only add what the cluster lacks. `only_for` names the daemons for which checks may ask the cluster
+    for more. ConfigMaps and Secrets are asked for only with `reads_secrets`.
     """
     objects = Objects(files, cluster, files_win=files_win)
     daemons, pools = objects.known(DAEMON_SET_KIND), objects.known(POOL_KIND)
     demand = Demand(daemons, any(pool.yurt_pool for pool in pools), shows_all_pools)
     needed = [Scope(kind) for kind in KINDS if kind.needed(demand)]
+    completed, lookups = [], dict[Scope, None]()
+    for daemon in daemons:
+        objects.unread.clear()
+        completed.append(_complete(daemon, objects))
+        lookups |= objects.unread if only_for is None or daemon.ref in only_for else {}
     catalog = catalog_of(
-        [_complete(daemon, objects) for daemon in daemons],
+        completed,
         pools,
         daemons_gap=objects.failure(DAEMON_SET_KIND),
         pools_gap=objects.failure(POOL_KIND),
@@ -82,13 +92,26 @@ def build_catalog(
     if cluster is None:
         return catalog
     # Whole lists come first, since they answer lookups too.
-    unread = [scope for scope in needed if scope not in cluster] or objects.unread
-    gaps = dict.fromkeys(reading.failure for reading in cluster.values() if reading.failure)
-    return replace(catalog, gaps=tuple(gaps), unread=tuple(unread))
+    unread = [scope for scope in needed if scope not in cluster] or [
+        scope for scope in lookups if reads_secrets or not scope.kind.is_confidential
+    ]
+    return replace(catalog, gaps=failures_in(cluster), unread=tuple(unread), has_cluster=True)
+
+
+def failures_in(readings: Readings) -> tuple[Reason, ...]:
+    """A lookup that is forbidden only skips a check, so it is not among them."""
+    return tuple(
+        dict.fromkeys(
+            reading.failure
+            for scope, reading in readings.items()
+            if reading.failure
+            and not (scope.kind.is_auxiliary and reading.failure.code is Code.API_FORBIDDEN)
+        )
+    )
 
 
 def _complete(daemon: Daemon, objects: Objects) -> Daemon:
-    for check in CHECKS:
+    for check in () if daemon.problem else CHECKS:
         daemon = check.complete(daemon, objects)
     return daemon
 

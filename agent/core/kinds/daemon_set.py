@@ -1,15 +1,30 @@
 """DaemonSets. Each check takes what it needs from one, and the rest is not kept."""
 
+from functools import partial
+
 import msgspec
+from msgspec.structs import replace
 
 from agent.core.checks.all import CHECKS
 from agent.core.checks.check import Template
 from agent.core.errors import FieldError
 from agent.core.kinds.kind import Kind
 from agent.core.model import shape
-from agent.core.model.daemons import DEFAULT_NAMESPACE, Daemon
-from agent.core.model.objects import DaemonSet, Json, Metadata
+from agent.core.model.daemons import DEFAULT_NAMESPACE, Daemon, Live
+from agent.core.model.objects import DaemonSet, Json, Metadata, Wire
+from agent.core.model.selectors import format_selector, from_labels
 from agent.core.results.reasons import Code, Reason
+
+GENERATION_ANNOTATION = "deprecated.daemonset.template.generation"
+
+
+class _Status(Wire, frozen=True):
+    observed_generation: int = -1
+    desired_number_scheduled: int = 0
+    current_number_scheduled: int = 0
+    updated_number_scheduled: int = 0
+    number_ready: int = 0
+    number_misscheduled: int = 0
 
 
 def compile_daemon(daemon_set: DaemonSet, data: Json | None = None) -> Daemon:
@@ -23,6 +38,7 @@ def compile_daemon(daemon_set: DaemonSet, data: Json | None = None) -> Daemon:
         name=metadata.name,
         uid=metadata.uid,
         labels=metadata.labels,
+        pod_labels=daemon_set.spec.template.metadata.labels,
         deleting=metadata.deletion_timestamp is not None,
         images=tuple(
             dict.fromkeys(each.image for each in (*pod.init_containers, *pod.containers) if each.image)
@@ -31,6 +47,28 @@ def compile_daemon(daemon_set: DaemonSet, data: Json | None = None) -> Daemon:
     for check in CHECKS:
         daemon = check.prepare(template, daemon)
     return daemon
+
+
+def _parse(data: Json, *, is_served: bool) -> Daemon:
+    daemon_set = shape.pick(data, DaemonSet) if is_served else shape.read(data, DaemonSet)
+    daemon, metadata = compile_daemon(daemon_set, data), daemon_set.metadata
+    if not metadata.uid:
+        return daemon
+    status, selector = shape.pick(data.get("status") or {}, _Status, ("status",)), daemon_set.spec.selector
+    # A file may have been edited since it was saved, so its status proves nothing.
+    is_observed = is_served and status.observed_generation >= metadata.generation
+    live = Live(
+        metadata.annotations.get(GENERATION_ANNOTATION, ""),
+        format_selector(from_labels(selector.match_labels)),
+        status.desired_number_scheduled,
+        status.current_number_scheduled,
+        status.updated_number_scheduled,
+        status.number_ready,
+        status.number_misscheduled,
+        is_observed=is_observed,
+        is_proven=is_observed and status.updated_number_scheduled > 0,
+    )
+    return replace(daemon, live=live)
 
 
 def unreadable_daemon(metadata: Metadata, cause: str) -> Daemon:
@@ -47,10 +85,10 @@ DAEMON_SET_KIND = Kind(
     "apps",
     "DaemonSet",
     "daemonsets",
-    lambda data: compile_daemon(shape.read(data, DaemonSet), data),
+    partial(_parse, is_served=False),
     namespaced=True,
     needed=lambda _: True,
-    parse_served=lambda data: compile_daemon(shape.pick(data, DaemonSet), data),
+    parse_served=partial(_parse, is_served=True),
     unreadable=lambda metadata, _, cause: unreadable_daemon(metadata, cause),
     # A DaemonSet can take 30 KiB. Pages keep an agent's memory flat however many there are.
     page_size=250,

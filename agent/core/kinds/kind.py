@@ -6,8 +6,9 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
+from agent.core.model import shape
 from agent.core.model.daemons import Daemon
-from agent.core.model.objects import Json, Metadata
+from agent.core.model.objects import Json, Metadata, Wire
 from agent.core.results.reasons import Reason
 
 T = TypeVar("T")
@@ -43,6 +44,10 @@ class Kind(Generic[T]):
     # What stands in for an object that cannot be parsed, given its metadata, its data and the cause.
     unreadable: Callable[[Metadata, Json, str], T] | None = None
     page_size: int = 500
+    # Only checks look these up. Where that is forbidden the check is skipped, and a bad one in a file warns.
+    is_auxiliary: bool = False
+    # An agent never reads these, and a command never lists them.
+    is_confidential: bool = False
 
     @property
     def type(self) -> tuple[str, str]:
@@ -70,8 +75,30 @@ class Reading(msgspec.Struct, frozen=True):
     items: Sequence[Any] = ()
     # Why some or all items are missing.
     failure: Reason | None = None
+    # The items as JSON, by namespace and name, where the caller asked to keep that.
+    sources: Mapping[tuple[str, str], bytes] = {}
 
 
 Readings = Mapping[Scope, Reading]
 # Objects from files, in the order read.
 Given = Mapping[Kind[Any], Sequence[Any]]
+
+
+class Named(msgspec.Struct, frozen=True, gc=False):
+    """The start of what is kept of an auxiliary object. Two are equal if they act alike on a pod."""
+
+    namespace: str
+    name: str
+
+
+class Headed(Wire, frozen=True):
+    metadata: Metadata
+
+    @property
+    def identity(self) -> tuple[str, str]:
+        return self.metadata.namespace, self.metadata.name
+
+
+def parse_name(data: Json) -> Named:
+    """For a kind of which only the existence matters."""
+    return Named(*shape.pick(data, Headed).identity)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 import msgspec
 
 from agent.core import keys
-from agent.core.errors import FieldError, FieldPath, quote
+from agent.core.errors import FieldError, FieldPath, did_you_mean, quote
 from agent.core.kinds.kind import Kind
 from agent.core.model import shape
 from agent.core.model.daemons import DEFAULT_NAMESPACE, Daemon
@@ -41,6 +41,7 @@ class PoolSpec(Wire, frozen=True):
     labels: dict[str, str] = {}
     taints: tuple[Taint, ...] = ()
     open_yurt_node_pool: str | None = None
+    ignore: tuple[str, ...] = ()
 
 
 class PoolDocument(Wire, frozen=True):
@@ -81,6 +82,8 @@ class Pool(msgspec.Struct, frozen=True):
     yurt_pool: str | None = None
     # Set where the object could not be read.
     problem: Reason | None = None
+    # The codes of the predictions that only warn in this pool.
+    ignore: tuple[str, ...] = ()
 
 
 def by_preference(pools: Iterable[Pool]) -> tuple[Pool, ...]:
@@ -116,7 +119,19 @@ def read_pool(data: Json) -> Pool:
         spec.taints,
         document.metadata.resource_version,
         spec.open_yurt_node_pool,
+        ignore=spec.ignore,
     )
+
+
+def _read_from_file(data: Json) -> Pool:
+    """A cluster's Pool may name a later release's codes. In a file, an unknown code is taken for a typo."""
+    pool = read_pool(data)
+    for index, code in enumerate(pool.ignore):
+        if code not in tuple(Code):
+            raise FieldError(
+                ("spec", "ignore", index), f"is not a reason code: {quote(code)}{did_you_mean(code, Code)}"
+            )
+    return pool
 
 
 def unreadable_pool(metadata: Metadata, data: Json, cause: str) -> Pool:
@@ -175,5 +190,12 @@ def _require_assignable_taints(taints: tuple[Taint, ...]) -> None:
 
 
 POOL_KIND = Kind(
-    keys.GROUP, "Pool", "pools", read_pool, needed=lambda _: True, is_custom=True, unreadable=unreadable_pool
+    keys.GROUP,
+    "Pool",
+    "pools",
+    _read_from_file,
+    needed=lambda _: True,
+    is_custom=True,
+    parse_served=read_pool,
+    unreadable=unreadable_pool,
 )

@@ -22,6 +22,7 @@ class RuntimeClass(Wire, frozen=True):
     metadata: Metadata
     overhead: RuntimeOverhead = RuntimeOverhead()
     scheduling: RuntimeScheduling = RuntimeScheduling()
+    handler: str = ""
 
 
 def runtime_overhead(runtime_class: RuntimeClass) -> dict[str, int]:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from agent.core import keys
 from agent.core.errors import did_you_mean, quote
+from agent.core.evaluation.diagnosis import FAILURES
 from agent.core.evaluation.pool_admission import Admission, admit
 from agent.core.evaluation.pool_labels import Membership, held_back
 from agent.core.kinds.catalog import Catalog
@@ -98,7 +99,8 @@ def stay(node: NodeView, current: Membership, catalog: Catalog, refusals: Refusa
     pool = catalog.pool(current.name)
     if pool is None or catalog.pools_gap:
         return Choice(current, finding=_not_found(current.name, catalog))
-    admission = admit(pool, node, current, catalog)
+    # A member whose daemon fails is still waiting for it. The gate says why.
+    admission = admit(pool, node.excusing(FAILURES), current, catalog)
     finding, grown = admission.finding, admission.membership
     if finding.answer is Answer.UNKNOWN or pool.problem:
         return Choice(current, finding=finding, admission=admission)
@@ -133,3 +135,8 @@ def _not_found(name: str, catalog: Catalog) -> Finding:
         return not_read(catalog.pools_gap)
     hint = did_you_mean(name, (pool.name for pool in catalog.pools))
     return no(Code.POOL_NOT_FOUND, f"there is no Pool named {quote(name)}{hint}")
+
+
+def pools_in_question(catalog: Catalog, current: Membership | None, requested: str | None) -> list[Pool]:
+    """A member is judged by its own pool and by one that it asks for. Any other node is judged by all."""
+    return [pool for pool in catalog.pools if current is None or pool.name in (current.name, requested)]

@@ -6,8 +6,10 @@ import msgspec
 from msgspec.structs import replace
 
 from agent.core import keys
+from agent.core.evaluation.observation import Observer, occupants_among, pods_not_read
 from agent.core.evaluation.pool_labels import with_pool, without_pool
 from agent.core.kinds.catalog import Catalog
+from agent.core.membership.awaited import awaited_daemons
 from agent.core.membership.choice import (
     LEAVE_STEP,
     Choice,
@@ -28,8 +30,10 @@ from agent.core.membership.condition import (
 from agent.core.membership.gate import waiting_for
 from agent.core.membership.ownership import FORMAT_VERSION, Owned, is_recorded, read_owned
 from agent.core.membership.patch import HostReport, merge_patch, taints_patch, with_host_labels
-from agent.core.model.nodes import NodeView
-from agent.core.model.objects import Json, Node, Pod
+from agent.core.model.daemons import Daemon
+from agent.core.model.node_pods import NodePods
+from agent.core.model.nodes import NodeView, offline_cause
+from agent.core.model.objects import Json, Node, Pod, WarningEvent
 from agent.core.model.taints import is_startup
 from agent.core.results.reasons import FINE, Answer, Code, Finding, Reason, not_read
 
@@ -48,6 +52,10 @@ class Situation(msgspec.Struct, frozen=True):
     # The pool that the config asks for. It picks the first pool, and never moves a member.
     configured_pool: str | None = None
     refusals: Refusals = {}
+    # About the daemons that the node waits for, and about their pods.
+    events: tuple[WarningEvent, ...] = ()
+    # The DaemonSets, by UID, whose unscheduled pods were looked for. Those for this node are in `pods`.
+    searched: frozenset[str] = frozenset()
 
 
 class Target(Enum):
@@ -85,13 +93,36 @@ class Decision(msgspec.Struct, frozen=True):
     certain: bool = True
     # The failed reads that the reasons cite.
     gaps: tuple[Reason, ...] = ()
+    # The daemons that a pool in question requires, and that have no Ready pod here.
+    awaited: tuple[Daemon, ...] = ()
 
 
 def decide(situation: Situation) -> Decision:
+    decision, request = _decide(situation), request_in(situation.node.metadata.annotations)
+    pods = situation.pods if isinstance(situation.pods, tuple) else ()
+    requested = request.pool if request else None
+    return replace(
+        decision,
+        awaited=awaited_daemons(decision.view, decision.owned.pool, requested, pods, situation.catalog),
+    )
+
+
+def _observe(situation: Situation) -> NodePods | None:
+    pods = situation.pods
+    if not isinstance(pods, tuple):
+        return pods_not_read(pods) if pods else None
+    observer = Observer(situation.catalog.daemons, situation.events)
+    is_offline = offline_cause(situation.node) is not None
+    return NodePods(
+        observer.own_pods(pods), occupants_among(pods), situation.searched, observer.refusals, is_offline
+    )
+
+
+def _decide(situation: Situation) -> Decision:
     node = situation.node
     recorded = read_owned(node.metadata, situation.catalog.pools, node.spec.taints)
     view, owned, conflicts = with_host_labels(node, recorded, situation.report)
-    pool = owned.pool.name if owned.pool else None
+    view, pool = replace(view, pods=_observe(situation)), owned.pool.name if owned.pool else None
     if owned.version > FORMAT_VERSION:
         message = (
             f"{keys.OWNED} has format {owned.version}; this agent knows {FORMAT_VERSION} and writes "
@@ -234,22 +265,36 @@ def _assess(situation: Situation, choice: Choice, last: Decision) -> Decision:
     if choice.membership is None:
         catalog = situation.catalog
         gap = finding.answer is Answer.UNKNOWN and (
-            catalog.pools_gap or catalog.daemons_gap or catalog.yurt_gap
+            catalog.pools_gap or catalog.daemons_gap or catalog.yurt_gap or finding.gaps
         )
         return replace(last, reasons=finding.reasons, certain=not gap)
     if finding.answer is Answer.UNKNOWN:
-        return replace(last, reasons=finding.reasons, certain=False)
+        return replace(
+            last, reasons=finding.reasons, reads_pods=situation.pods in finding.gaps, certain=False
+        )
     if finding.answer is Answer.NO or choice.admission is None:
-        return replace(last, state=State.DEGRADED, reasons=finding.reasons)
+        return replace(
+            last, state=State.DEGRADED, reasons=(*finding.reasons, *_failures(situation, choice, last.view))
+        )
     if not choice.admission.candidates:
         return replace(last, state=State.READY)
     if not isinstance(situation.pods, tuple):
         gaps = (situation.pods,) if situation.pods else ()
         return replace(last, reasons=gaps, gaps=gaps, reads_pods=True, certain=False)
-    waiting = waiting_for(choice.admission.candidates, situation.pods, last.view)
+    waiting = waiting_for(choice.admission.candidates, situation.pods, last.view, situation.events)
     stuck = any(reason.code is Code.STARTUP_TAINT_DEADLOCK for reason in waiting)
     state = State.DEGRADED if stuck else State.JOINED if waiting else State.READY
     return replace(last, state=state, reasons=waiting, reads_pods=True)
+
+
+def _failures(situation: Situation, choice: Choice, view: NodeView) -> list[Reason]:
+    """What the pods show of the required daemons for which the pool refuses the node."""
+    refused = choice.admission.explained if choice.admission else ()
+    return [
+        failure.about(daemon.ref)
+        for daemon in situation.catalog.daemons
+        if daemon.ref in refused and view.pods and (failure := view.pods.failure_of(daemon.uid))
+    ]
 
 
 def _condition_write(situation: Situation, decision: Decision) -> Write | None:

@@ -7,17 +7,20 @@ from agent.core.evaluation.diagnosis import diagnose
 from agent.core.evaluation.pool_admission import deadlock
 from agent.core.model.daemons import Daemon
 from agent.core.model.nodes import NodeView
-from agent.core.model.objects import Pod, is_ready
+from agent.core.model.objects import Pod, WarningEvent, is_ready
 from agent.core.results.reasons import Code, Reason
 
 
 def waiting_for(
-    candidates: Sequence[Sequence[Daemon]], pods: Sequence[Pod], node: NodeView
+    candidates: Sequence[Sequence[Daemon]],
+    pods: Sequence[Pod],
+    node: NodeView,
+    events: Sequence[WarningEvent] = (),
 ) -> tuple[Reason, ...]:
     """Empty once each requirement has a daemon with a Ready pod."""
     reasons = []
     for daemons in candidates:
-        obstacles = [_obstacle(daemon, pods, node) for daemon in daemons]
+        obstacles = [_obstacle(daemon, pods, node, events) for daemon in daemons]
         if None not in obstacles:
             reasons += [
                 each.about(daemon.ref) for daemon, each in zip(daemons, obstacles, strict=True) if each
@@ -25,11 +28,19 @@ def waiting_for(
     return tuple(dict.fromkeys(reasons))
 
 
-def _obstacle(daemon: Daemon, pods: Sequence[Pod], node: NodeView) -> Reason | None:
+def _obstacle(
+    daemon: Daemon, pods: Sequence[Pod], node: NodeView, events: Sequence[WarningEvent]
+) -> Reason | None:
     own = [pod for pod in pods if pod.controller_uid == daemon.uid and not pod.metadata.deletion_timestamp]
     if any(is_ready(pod.status.conditions) for pod in own):
         return None
     if own:
-        return diagnose(min(own, key=lambda pod: pod.metadata.name))
+        pod = min(own, key=lambda pod: (not pod.spec.node_name, pod.metadata.name))
+        return diagnose(pod, [each for each in events if each.involved_object.uid == pod.metadata.uid])
     in_the_way = "".join(f"; {reason.message}" for reason in explain_placement(daemon, node))
-    return deadlock(daemon, node) or Reason(Code.POD_MISSING, f"it has no pod on this node yet{in_the_way}")
+    refusal = node.pods.refusals.get(daemon.uid) if node.pods and not in_the_way else None
+    return (
+        deadlock(daemon, node)
+        or refusal
+        or Reason(Code.POD_MISSING, f"it has no pod on this node yet{in_the_way}")
+    )

@@ -8,8 +8,9 @@ import msgspec
 from agent.core.model.host_ports import HostPort
 from agent.core.model.objects import Toleration
 from agent.core.model.platforms import Platform
+from agent.core.model.pod_resources import PodSize
 from agent.core.model.quantity import Resources
-from agent.core.model.selectors import Selector, Term
+from agent.core.model.selectors import Labels, Selector, Term
 from agent.core.results.reasons import FINE, Finding, Reason
 
 DEFAULT_NAMESPACE = "default"
@@ -20,6 +21,44 @@ class Offer(msgspec.Struct, frozen=True, gc=False):
 
     source: str
     platforms: tuple[Platform, ...]
+
+
+class Live(msgspec.Struct, frozen=True, gc=False):
+    """What the cluster says of a DaemonSet and its pods."""
+
+    # The `pod-template-generation` label of a pod of its present template.
+    generation: str = ""
+    # Of its pods, as `kubectl -l` takes it.
+    selector: str = ""
+    # The controller's counts of nodes: that should have a pod, that have one, that have a present one, that
+    # have a Ready one, and that have one although they are not targeted.
+    wanted: int = 0
+    scheduled: int = 0
+    updated: int = 0
+    ready: int = 0
+    misscheduled: int = 0
+    # Whether those counts are about the present spec.
+    is_observed: bool = False
+    # Whether the controller has made pods that admission cannot tell from the one that is judged.
+    is_proven: bool = False
+    # Set where a file brings another template: the size of a pod of the cluster's.
+    replaced: PodSize | None = None
+
+
+class ServerAnswer(msgspec.Struct, frozen=True, gc=False):
+    """What came of a dry run of a daemon's pod."""
+
+    finding: Finding = FINE
+    # The server's words, where all of admission let the pod pass except for a quota.
+    over_quota: str = ""
+
+
+class Reviews(msgspec.Struct, frozen=True, gc=False):
+    """What the checks found that is the same on every node, by stage."""
+
+    creatable: Finding = FINE
+    fits: Finding = FINE
+    runnable: Finding = FINE
 
 
 class Daemon(msgspec.Struct, frozen=True, gc=False):
@@ -55,6 +94,18 @@ class Daemon(msgspec.Struct, frozen=True, gc=False):
 
     # By the check's name, for each check that applies and has no field of its own above.
     prepared: Mapping[str, Any] = {}
+    size: PodSize = msgspec.field(default_factory=PodSize)
+    pod_labels: Labels = {}
+    priority_class: str = ""
+    # None where its PriorityClass was not read.
+    priority: int | None = 0
+    preempts: bool = True
+    live: Live = Live()
+    # None where the server was not asked.
+    dry_run: ServerAnswer | None = None
+    reviews: Reviews = Reviews()
+    # How many nodes a template from a file would go to. It is zero where they were not counted.
+    node_count: int = 0
 
     @property
     def ref(self) -> str:

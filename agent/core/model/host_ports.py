@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import msgspec
 
 from agent.core.errors import FieldPath, require_choice
-from agent.core.model.objects import Container, PodSpec
+from agent.core.model.objects import Container, PodBinding, PodSpec
 
 _ANY_IP = "0.0.0.0"
 
@@ -23,7 +23,7 @@ class HostPort(msgspec.Struct, frozen=True, order=True, gc=False):
         return f"{self.port}/{self.protocol}{'' if self.ip == _ANY_IP else f' on {self.ip}'}"
 
 
-def host_ports(path: FieldPath, pod: PodSpec) -> tuple[HostPort, ...]:
+def host_ports(path: FieldPath, pod: PodSpec | PodBinding) -> tuple[HostPort, ...]:
     found = set()
     for container_path, container in _long_running(path, pod):
         for index, port in enumerate(container.ports):
@@ -36,7 +36,7 @@ def host_ports(path: FieldPath, pod: PodSpec) -> tuple[HostPort, ...]:
     return tuple(sorted(found))
 
 
-def _long_running(path: FieldPath, pod: PodSpec) -> Iterator[tuple[FieldPath, Container]]:
+def _long_running(path: FieldPath, pod: PodSpec | PodBinding) -> Iterator[tuple[FieldPath, Container]]:
     for index, container in enumerate(pod.containers):
         yield (*path, "containers", index), container
     for index, container in enumerate(pod.init_containers):

@@ -3,10 +3,13 @@
 from collections.abc import Iterable, Mapping
 
 import msgspec
+from msgspec.structs import replace
 
 from agent.core import keys
-from agent.core.model.objects import Node, Taint
+from agent.core.model.node_pods import NodePods
+from agent.core.model.objects import Node, RuntimeHandler, Taint, find_condition
 from agent.core.model.quantity import Resources, parse_resource_list, to_scheduler_units
+from agent.core.results.reasons import Code
 
 # Every machine of these architectures has these facts, so a missing label means "not read", never "none".
 _MEASURED_EVERYWHERE = (keys.ARCH, keys.PAGE_SIZE, keys.VA_BITS)
@@ -27,6 +30,10 @@ class NodeView(msgspec.Struct, frozen=True, gc=False):
     lacking_flags: frozenset[str] = frozenset()
     # Set while a pool is judged, since a device plug-in of that pool may still add extended resources.
     awaits_devices: bool = False
+    # Empty where the Node does not list them.
+    runtime_handlers: tuple[RuntimeHandler, ...] = ()
+    # None where nobody looked at its pods.
+    pods: NodePods | None = None
 
     @property
     def arch(self) -> str | None:
@@ -46,9 +53,12 @@ class NodeView(msgspec.Struct, frozen=True, gc=False):
             return self.arch is None or _MEASURED_ON.get(self.arch) == key
         return self.labels.keys().isdisjoint(keys.FACT_LABELS)
 
+    def excusing(self, failures: frozenset[Code]) -> "NodeView":
+        return replace(self, pods=replace(self.pods, excused=failures)) if self.pods else self
+
     def without_taints(self, taint_keys: Iterable[str]) -> "NodeView":
         dropped = set(taint_keys)
-        return msgspec.structs.replace(self, taints=tuple(t for t in self.taints if t.key not in dropped))
+        return replace(self, taints=tuple(t for t in self.taints if t.key not in dropped))
 
 
 def view_of(node: Node) -> NodeView:
@@ -64,4 +74,17 @@ def view_of(node: Node) -> NodeView:
         allocatable=to_scheduler_units(parse_resource_list(("status", field), listed)) if listed else None,
         os=labels.get(keys.KUBELET_OS) or status.node_info.operating_system or None,
         kubelet_arch=labels.get(keys.KUBELET_ARCH) or status.node_info.architecture or None,
+        runtime_handlers=status.runtime_handlers,
     )
+
+
+def offline_cause(node: Node) -> str | None:
+    """Why no pod can be expected to start there now."""
+    ready = find_condition(node.status.conditions, "Ready")
+    if ready and ready.status == "Unknown":
+        return ready.message or "its kubelet does not report"
+    # A node without its network plug-in is up, and may be waiting for that very daemon.
+    if ready and ready.status == "False" and "NetworkPluginNotReady" not in ready.message:
+        return f"it is NotReady: {ready.message or ready.reason}".rstrip(": ")
+    is_unreachable = any(taint.key == "node.kubernetes.io/unreachable" for taint in node.spec.taints)
+    return "it is unreachable" if is_unreachable else None

@@ -35,7 +35,7 @@ def controller_uid(owners: tuple[OwnerReference, ...]) -> str | None:
 
 class Metadata(Wire, frozen=True):
     OPEN = True
-    IGNORED = "generateName selfLink creationTimestamp deletionGracePeriodSeconds finalizers managedFields"
+    IGNORED = "generateName selfLink deletionGracePeriodSeconds finalizers managedFields"
     NOUN = "metadata"
     name: str = ""
     namespace: str = ""
@@ -46,6 +46,7 @@ class Metadata(Wire, frozen=True):
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     owner_references: tuple[OwnerReference, ...] = ()
+    creation_timestamp: str | None = None
 
 
 class Taint(Wire, frozen=True):
@@ -100,6 +101,18 @@ class NodeSpec(Wire, frozen=True):
     taints: tuple[Taint, ...] = ()
 
 
+class HandlerFeatures(Wire, frozen=True):
+    OPEN = True
+    user_namespaces: bool | None = None
+
+
+class RuntimeHandler(Wire, frozen=True):
+    OPEN = True
+    # Empty for the default handler.
+    name: str = ""
+    features: HandlerFeatures = HandlerFeatures()
+
+
 class NodeStatus(Wire, frozen=True):
     OPEN = True
     capacity: dict[str, Quantity] = {}
@@ -107,6 +120,7 @@ class NodeStatus(Wire, frozen=True):
     conditions: tuple[Condition, ...] = ()
     addresses: tuple[NodeAddress, ...] = ()
     node_info: NodeInfo = NodeInfo()
+    runtime_handlers: tuple[RuntimeHandler, ...] = ()
 
     @property
     def internal_ips(self) -> tuple[str, ...]:
@@ -158,10 +172,30 @@ class NodeAffinity(Wire, frozen=True):
     )
 
 
+class PodAffinityTerm(Wire, frozen=True):
+    OPEN = True
+    IGNORED = "mismatchLabelKeys matchLabelKeys"
+    NOUN = "pod affinity term"
+    label_selector: LabelSelector | None = None
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: LabelSelector | None = None
+    topology_key: str = ""
+
+
+class PodAffinity(Wire, frozen=True):
+    OPEN = True
+    IGNORED = "preferredDuringSchedulingIgnoredDuringExecution"
+    NOUN = "pod affinity"
+    required: tuple[PodAffinityTerm, ...] = field(
+        default=(), name="requiredDuringSchedulingIgnoredDuringExecution"
+    )
+
+
 class Affinity(Wire, frozen=True):
-    IGNORED = "podAffinity podAntiAffinity"
     NOUN = "pod affinity"
     node_affinity: NodeAffinity = NodeAffinity()
+    pod_affinity: PodAffinity = PodAffinity()
+    pod_anti_affinity: PodAffinity = PodAffinity()
 
 
 class Toleration(Wire, frozen=True):
@@ -273,6 +307,7 @@ class ContainerStatus(Wire, frozen=True):
     ready: bool = False
     state: ContainerState = ContainerState()
     last_state: ContainerState = ContainerState()
+    restart_count: int = 0
 
 
 class PodIP(Wire, frozen=True):
@@ -291,7 +326,17 @@ class PodStatus(Wire, frozen=True):
 
 
 class PodBinding(Wire, frozen=True):
+    """Where a pod is, and what it takes up there."""
+
     node_name: str = ""
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    affinity: Affinity = Affinity()
+    host_network: bool = False
+    resources: ResourceRequirements = ResourceRequirements()
+    overhead: dict[str, Quantity] = {}
+    priority: int = 0
+    scheduler_name: str = ""
 
 
 class Pod(Wire, frozen=True):
@@ -302,6 +347,29 @@ class Pod(Wire, frozen=True):
     @property
     def controller_uid(self) -> str | None:
         return controller_uid(self.metadata.owner_references)
+
+    @property
+    def node(self) -> str:
+        return node_of(self.spec.node_name, self.spec.affinity)
+
+
+def node_of(node_name: str, affinity: Affinity) -> str:
+    """Until a daemon's pod is scheduled, only the affinity that the controller gave it names its node."""
+    required = affinity.node_affinity.required
+    terms = required.node_selector_terms if required and not node_name else ()
+    return next((value for term in terms for each in term.match_fields for value in each.values), node_name)
+
+
+class InvolvedObject(Wire, frozen=True):
+    uid: str = ""
+
+
+class WarningEvent(Wire, frozen=True):
+    involved_object: InvolvedObject = InvolvedObject()
+    reason: str = ""
+    message: str = ""
+    count: int = 1
+    last_timestamp: str | None = None
 
 
 Json = dict[str, Any]

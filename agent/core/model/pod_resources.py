@@ -3,43 +3,94 @@
 from collections import Counter
 from collections.abc import Mapping
 
+import msgspec
+
 from agent.core.errors import FieldError, FieldPath, did_you_mean, require_choice
-from agent.core.model.objects import Container, PodSpec, ResourceRequirements
-from agent.core.model.quantity import Resources, parse_resource_list, to_scheduler_units
+from agent.core.model.objects import Container, PodBinding, PodSpec, ResourceRequirements
+from agent.core.model.quantity import Resources, format_amount, parse_resource_list, to_scheduler_units
 
 _STANDARD_RESOURCES = ("cpu", "memory", "ephemeral-storage")
+# Shared, since most pods leave most of these empty.
+_NOTHING: Mapping[str, int] = {}
+
+
+# Thousandths of a unit, by resource.
+Millis = Mapping[str, int]
+
+
+class ContainerSize(msgspec.Struct, frozen=True, gc=False):
+    name: str
+    requests: Millis
+    limits: Millis
+    # An init container that is not a sidecar ends before the next container starts.
+    ends_first: bool = False
+
+
+class PodSize(msgspec.Struct, frozen=True, gc=False):
+    """The requests and limits of the pod that a template would make. Init containers come first."""
+
+    containers: tuple[ContainerSize, ...] = ()
+    # Pod-level ones, which replace the containers' sums.
+    requests: Millis = {}
+    limits: Millis = {}
+    overhead: Millis = {}
+
+    def total(self, field: str) -> dict[str, int]:
+        """The scheduler's sum of the `requests` or the `limits`, before any overhead."""
+        running: Counter[str] = Counter()
+        peak: dict[str, int] = {}
+        for container in self.containers:
+            own: Millis = getattr(container, field)
+            if container.ends_first:
+                peak |= {name: max(peak.get(name, 0), running[name] + own[name]) for name in own}
+            else:
+                running.update(own)
+        pod_level: Millis = getattr(self, field)
+        return {name: max(running[name], peak.get(name, 0)) for name in (*running, *peak)} | {**pod_level}
+
+    @property
+    def effective_requests(self) -> Resources:
+        return with_overhead(self.total("requests"), self.overhead)
+
+
+def size_of(path: FieldPath, pod: PodSpec | PodBinding) -> PodSize:
+    containers = tuple(
+        _container_size((*path, field, index), container, field == "initContainers")
+        for field, listed in (("initContainers", pod.init_containers), ("containers", pod.containers))
+        for index, container in enumerate(listed)
+    )
+    requests, limits = _parse((*path, "resources"), pod.resources)
+    if limits:
+        # With pod-level limits, a missing request is the containers' sum or else the limit.
+        asked = PodSize(containers).total("requests")
+        requests = limits | {name: asked[name] for name in ("cpu", "memory") if name in asked} | requests
+    overhead = parse_resource_list((*path, "overhead"), pod.overhead)
+    return PodSize(containers, _pod_level(requests), _pod_level(limits), overhead or _NOTHING)
 
 
 def request_millis(path: FieldPath, pod: PodSpec) -> dict[str, int]:
     """The scheduler's sum for the pod that this template would make, before any overhead."""
-    running: Counter[str] = Counter()
-    peak: dict[str, int] = {}
-    for index, container in enumerate(pod.init_containers):
-        own = _container_requests((*path, "initContainers", index), container)
-        if container.is_sidecar:
-            running.update(own)
-        else:
-            for name, amount in own.items():
-                peak[name] = max(peak.get(name, 0), running[name] + amount)
-    for index, container in enumerate(pod.containers):
-        running.update(_container_requests((*path, "containers", index), container))
-    total = {name: max(running[name], peak.get(name, 0)) for name in (*running, *peak)}
-
-    requests, limits = _parse((*path, "resources"), pod.resources)
-    # A pod-level limit stands in for a missing request only where no container asks, except for huge pages.
-    defaults = {name: amount for name, amount in limits.items() if name not in total or _is_huge_pages(name)}
-    pod_level = {
-        name: amount
-        for name, amount in (defaults | requests).items()
-        if name in ("cpu", "memory") or _is_huge_pages(name)
-    }
-    return total | pod_level
+    return size_of(path, pod).total("requests")
 
 
-def _container_requests(path: FieldPath, container: Container) -> dict[str, int]:
+def _pod_level(amounts: Millis) -> Millis:
+    kept = {name: amounts[name] for name in amounts if name in ("cpu", "memory") or _is_huge_pages(name)}
+    return kept or _NOTHING
+
+
+def format_millis(resource: str, millis: int) -> str:
+    return format_amount(resource, to_scheduler_units({resource: millis})[resource])
+
+
+def _container_size(path: FieldPath, container: Container, is_init: bool) -> ContainerSize:
     require_choice((*path, "restartPolicy"), container.restart_policy, ("", "Always", "OnFailure", "Never"))
     requests, limits = _parse((*path, "resources"), container.resources)
-    return limits | requests
+    return ContainerSize(
+        container.name,
+        limits | requests or _NOTHING,
+        limits or _NOTHING,
+        is_init and not container.is_sidecar,
+    )
 
 
 def _parse(path: FieldPath, resources: ResourceRequirements) -> tuple[dict[str, int], dict[str, int]]:

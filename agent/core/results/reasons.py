@@ -1,7 +1,8 @@
 """Answers, and the reasons for them. Codes are a public interface: add, never rename."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import StrEnum
+from functools import cache, lru_cache
 
 import msgspec
 
@@ -33,7 +34,26 @@ class Code(StrEnum):
     AFFINITY_MISMATCH = "AffinityMismatch"
     TAINT_NOT_TOLERATED = "TaintNotTolerated"
     DAEMON_SET_DELETING = "DaemonSetDeleting"
+    # Creating the pod
+    NAMESPACE_MISSING = "NamespaceMissing"
+    SERVICE_ACCOUNT_MISSING = "ServiceAccountMissing"
+    PRIORITY_CLASS_MISSING = "PriorityClassMissing"
+    POD_SECURITY_VIOLATED = "PodSecurityViolated"
+    LIMIT_RANGE_VIOLATED = "LimitRangeViolated"
+    QUOTA_EXCEEDED = "QuotaExceeded"
+    QUOTA_NEEDS_RESOURCES = "QuotaNeedsResources"
+    INVALID_POD = "InvalidPod"
+    DRY_RUN_REFUSED = "DryRunRefused"
     # Fit
+    NODE_FULL = "NodeFull"
+    PREEMPTS_PODS = "PreemptsPods"
+    POD_AFFINITY_MISMATCH = "PodAffinityMismatch"
+    POD_ANTI_AFFINITY_CONFLICT = "PodAntiAffinityConflict"
+    ADDED_SELECTOR_MISMATCH = "AddedSelectorMismatch"
+    CLAIM_MISSING = "ClaimMissing"
+    CLAIM_UNBOUND = "ClaimUnbound"
+    SCHEDULING_GATED = "SchedulingGated"
+    VIRTUAL_NODE = "VirtualNode"
     INSUFFICIENT_RESOURCE = "InsufficientResource"
     OVERHEAD_EXCEEDS_ALLOCATABLE = "OverheadExceedsAllocatable"
     TOO_MANY_PODS = "TooManyPods"
@@ -44,6 +64,11 @@ class Code(StrEnum):
     RUNTIME_CLASS_MISSING = "RuntimeClassMissing"
     RUNTIME_CLASS_UNKNOWN = "RuntimeClassUnknown"
     # Running
+    CONFIG_MISSING = "ConfigMissing"
+    RUNS_AS_ROOT = "RunsAsRoot"
+    UNSAFE_SYSCTL = "UnsafeSysctl"
+    SYSCTL_FORBIDDEN = "SysctlForbidden"
+    RUNTIME_HANDLER_MISSING = "RuntimeHandlerMissing"
     OS_MISMATCH = "OSMismatch"
     PLATFORM_MISMATCH = "PlatformMismatch"
     PLATFORM_FALLBACK = "PlatformFallback"
@@ -73,7 +98,14 @@ class Code(StrEnum):
     WRITE_REFUSED = "WriteRefused"
     WRITE_CONTESTED = "WriteContested"
     NEWER_FORMAT = "NewerFormat"
-    # The gate
+    # What a pod shows
+    POD_NOT_CREATED = "PodNotCreated"
+    POD_MOUNT_FAILED = "PodMountFailed"
+    POD_SANDBOX_FAILED = "PodSandboxFailed"
+    POD_PAGE_SIZE = "PodPageSize"
+    POD_CPU_LEVEL = "PodCpuLevel"
+    POD_ADDRESS_IN_USE = "PodAddressInUse"
+    NODE_OFFLINE = "NodeOffline"
     POD_MISSING = "PodMissing"
     POD_UNSCHEDULABLE = "PodUnschedulable"
     POD_IMAGE_PULL = "PodImagePull"
@@ -108,6 +140,19 @@ class Code(StrEnum):
     CREDENTIALS_UNAVAILABLE = "CredentialsUnavailable"
 
 
+# The codes with which a check says that it cannot tell. Any other reason of a check is a no.
+_DOUBTS = frozenset(
+    {
+        Code.ALLOCATABLE_UNKNOWN,
+        Code.RUNTIME_CLASS_UNKNOWN,
+        Code.FACT_UNKNOWN,
+        Code.INVALID_ANNOTATION,
+        Code.IMAGE_UNKNOWN,
+        Code.INVALID_OBJECT,
+    }
+)
+
+
 class Reason(msgspec.Struct, frozen=True, order=True):
     code: Code
     message: str
@@ -116,7 +161,7 @@ class Reason(msgspec.Struct, frozen=True, order=True):
         return Reason(self.code, f"{subject}: {self.message}")
 
 
-class Finding(msgspec.Struct, frozen=True):
+class Finding(msgspec.Struct, frozen=True, cache_hash=True):
     """An answer to one question. Reasons explain a no or an unknown; warnings change nothing."""
 
     answer: Answer = Answer.YES
@@ -124,15 +169,33 @@ class Finding(msgspec.Struct, frozen=True):
     warnings: tuple[Reason, ...] = ()
     # The failed reads that the reasons cite, exactly as the reader reported them.
     gaps: tuple[Reason, ...] = ()
+    # The names of the checks that apply, but were skipped. They change nothing either.
+    unchecked: tuple[str, ...] = ()
 
     def about(self, subject: str) -> "Finding":
-        if self is FINE:
+        if not (self.reasons or self.warnings):
             return self
         return Finding(
             self.answer,
             tuple(reason.about(subject) for reason in self.reasons),
             tuple(warning.about(subject) for warning in self.warnings),
             self.gaps,
+            self.unchecked,
+        )
+
+    def waiving(self, is_waived: Callable[[Reason], object], remark: str) -> "Finding":
+        """Turns some reasons into warnings, each with `remark` in front."""
+        waived = [reason for reason in self.reasons if is_waived(reason)]
+        if not waived:
+            return self
+        kept = tuple(reason for reason in self.reasons if reason not in waived)
+        doubts = _DOUBTS | {gap.code for gap in self.gaps}
+        return Finding(
+            all_of(Answer.UNKNOWN if reason.code in doubts else Answer.NO for reason in kept),
+            kept,
+            (*(reason.about(remark) for reason in waived), *self.warnings),
+            tuple(gap for gap in self.gaps if any(reason.code is gap.code for reason in kept)),
+            self.unchecked,
         )
 
 
@@ -156,17 +219,29 @@ def warning(code: Code, message: str) -> Finding:
     return Finding(warnings=(Reason(code, message),))
 
 
+@cache
+def skipped(check: str) -> Finding:
+    return Finding(unchecked=(check,))
+
+
 def combine(findings: Iterable[Finding]) -> Finding:
     """All must hold. The reasons for a no come before those for an unknown."""
-    notable = [finding for finding in findings if finding is not FINE]
+    notable = tuple([finding for finding in findings if finding is not FINE])
     if len(notable) < 2:
         return notable[0] if notable else FINE
-    notable.sort(key=lambda finding: finding.answer is not Answer.NO)
+    return _merge(notable)
+
+
+# Most daemons have the same few skipped checks and nothing else, and so can share one result.
+@lru_cache(maxsize=128)
+def _merge(findings: tuple[Finding, ...]) -> Finding:
+    notable = sorted(findings, key=lambda finding: finding.answer is not Answer.NO)
     return Finding(
         all_of(finding.answer for finding in notable),
         tuple(dict.fromkeys(reason for finding in notable for reason in finding.reasons)),
         tuple(dict.fromkeys(reason for finding in notable for reason in finding.warnings)),
         tuple(dict.fromkeys(gap for finding in notable for gap in finding.gaps)),
+        tuple(sorted({name for finding in notable for name in finding.unchecked})),
     )
 
 

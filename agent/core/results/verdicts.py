@@ -27,10 +27,24 @@ class Outcome(StrEnum):
     """A daemon's verdict on a node, in the words that tables use."""
 
     RUNS = "runs"
+    NOT_CREATED = "not created"
     DOES_NOT_FIT = "does not fit"
     CANNOT_RUN = "cannot run"
     UNKNOWN = "unknown"
     NOT_TARGETED = "not targeted"
+
+
+class PodState(StrEnum):
+    READY = "Ready"
+    STARTING = "Starting"
+    FAILING = "Failing"
+    MISSING = "Missing"
+    OFFLINE = "Offline"
+
+
+class Observed(Report, frozen=True):
+    state: PodState
+    pod: str | None = None
 
 
 class DaemonVerdict(Report, frozen=True):
@@ -45,6 +59,12 @@ class DaemonVerdict(Report, frozen=True):
     requests: Requests
     reasons: tuple[Reason, ...] = ()
     warnings: tuple[Reason, ...] = ()
+    # The whole answer, and the API server's part of it. Both are None where it is not targeted.
+    runs: Answer | None = None
+    creatable: Answer | None = None
+    # None where its pod was not looked for.
+    observed: Observed | None = None
+    unchecked: tuple[str, ...] = ()
 
     @property
     def ref(self) -> str:
@@ -53,7 +73,10 @@ class DaemonVerdict(Report, frozen=True):
     @property
     def outcome(self) -> Answer:
         """A daemon that is not targeted is no problem, so that counts as yes."""
-        return Answer.YES if self.targeted is False else all_of((self.fits or Answer.UNKNOWN, self.runnable))
+        if self.targeted is False:
+            return Answer.YES
+        # A status that an earlier release saved has no `runs`.
+        return self.runs or all_of((self.fits or Answer.UNKNOWN, self.runnable))
 
     @property
     def headline(self) -> Outcome:
@@ -63,6 +86,8 @@ class DaemonVerdict(Report, frozen=True):
             return Outcome.CANNOT_RUN
         if self.fits is Answer.NO:
             return Outcome.DOES_NOT_FIT
+        if self.creatable is Answer.NO:
+            return Outcome.NOT_CREATED
         return Outcome.RUNS if self.outcome is Answer.YES else Outcome.UNKNOWN
 
 
@@ -78,6 +103,8 @@ class PoolVerdict(Report, frozen=True):
     # Of all daemons on the node once it is a member.
     overhead: Overhead = Overhead()
     group: str = keys.GROUP
+    # The checks that were skipped for its required daemons.
+    unchecked: tuple[str, ...] = ()
 
 
 class NodeVerdict(Report, frozen=True):

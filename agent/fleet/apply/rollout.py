@@ -12,8 +12,10 @@ import msgspec
 from agent.core import keys
 from agent.core.checks.targeting import Placement, explain_placement, place
 from agent.core.evaluation.diagnosis import diagnose, failure_of
+from agent.core.evaluation.observation import GENERATION_LABEL
+from agent.core.kinds.daemon_set import GENERATION_ANNOTATION
 from agent.core.model.daemons import Daemon
-from agent.core.model.nodes import NodeView, view_of
+from agent.core.model.nodes import NodeView, offline_cause, view_of
 from agent.core.model.objects import (
     Affinity,
     Json,
@@ -22,19 +24,15 @@ from agent.core.model.objects import (
     Pod,
     PodStatus,
     Wire,
-    find_condition,
     is_ready,
+    node_of,
 )
 from agent.core.results.reasons import Code, Reason, count, name_some
 from agent.core.results.verdicts import Report
 
 REVISION_LABEL = "controller-revision-hash"
-_GENERATION_LABEL, _GENERATION_ANNOTATION = (
-    "pod-template-generation",
-    "deprecated.daemonset.template.generation",
-)
 # No restart cures these.
-_HOPELESS = (Code.POD_EXEC_FORMAT, Code.POD_ILLEGAL_INSTRUCTION)
+_HOPELESS = (Code.POD_EXEC_FORMAT, Code.POD_ILLEGAL_INSTRUCTION, Code.POD_CPU_LEVEL, Code.POD_PAGE_SIZE)
 _MAX_REASONS = 3
 
 
@@ -82,11 +80,7 @@ class DaemonPod(Wire, frozen=True):
 
     @property
     def node(self) -> str:
-        """Until it is scheduled, only the affinity that the controller gave it says so."""
-        required = self.spec.affinity.node_affinity.required
-        terms = required.node_selector_terms if required else ()
-        named = (value for term in terms for field in term.match_fields for value in field.values)
-        return self.spec.node_name or next(named, "")
+        return node_of(self.spec.node_name, self.spec.affinity)
 
 
 class Site(msgspec.Struct, frozen=True):
@@ -97,16 +91,7 @@ class Site(msgspec.Struct, frozen=True):
 
 
 def site_of(node: Node) -> Site:
-    ready = find_condition(node.status.conditions, "Ready")
-    offline = None
-    if ready and ready.status == "Unknown":
-        offline = ready.message or "its kubelet does not report"
-    # A node without its network plug-in is up, and may be waiting for this very rollout.
-    elif ready and ready.status == "False" and "NetworkPluginNotReady" not in ready.message:
-        offline = f"it is NotReady: {ready.message or ready.reason}".rstrip(": ")
-    elif any(taint.key == "node.kubernetes.io/unreachable" for taint in node.spec.taints):
-        offline = "it is unreachable"
-    return Site(view_of(node), offline)
+    return Site(view_of(node), offline_cause(node))
 
 
 class NodeState(StrEnum):
@@ -219,8 +204,8 @@ def _progress(
 
 def _is_up_to_date(pod: DaemonPod, live: LiveDaemonSet, revisions: Collection[str]) -> bool:
     """The controller takes either sign. After a rollback only the hash shows it."""
-    labels, generation = pod.metadata.labels, live.metadata.annotations.get(_GENERATION_ANNOTATION, "")
-    return labels.get(_GENERATION_LABEL) == generation or labels.get(REVISION_LABEL) in revisions
+    labels, generation = pod.metadata.labels, live.metadata.annotations.get(GENERATION_ANNOTATION, "")
+    return labels.get(GENERATION_LABEL) == generation or labels.get(REVISION_LABEL) in revisions
 
 
 def _uses_up_budget(live: LiveDaemonSet, pods: Sequence[DaemonPod], placement: Placement) -> bool:

@@ -15,11 +15,12 @@ from msgspec.structs import replace
 
 from agent.core import keys
 from agent.core.checks.targeting import Placement, place
+from agent.core.evaluation.diagnosis import creation_failure, diagnose
 from agent.core.kinds.catalog import catalog_of
 from agent.core.kinds.kind import Reading, Scope
 from agent.core.kinds.pool import POOL_KIND
 from agent.core.model.daemons import Daemon
-from agent.core.model.objects import Metadata, Node, Wire, controller_uid
+from agent.core.model.objects import Metadata, Node, Pod, Wire, controller_uid
 from agent.core.results.reasons import count, name_some
 from agent.fleet.apply.joining import awaited_pool
 from agent.fleet.apply.rollout import (
@@ -38,6 +39,7 @@ from agent.fleet.reading import read_fleet
 from agent.inputs.manifests import Inventory
 from agent.kube.api import Api
 from agent.kube.errors import ApiError
+from agent.kube.pods import warnings_in
 from agent.kube.resources import DAEMON_SETS, NODES, PODS, POOLS, Resource, list_all, reader
 from agent.kube.waiting import Waiter
 
@@ -57,16 +59,9 @@ class _Revision(Wire, frozen=True):
     data: Any = None
 
 
-class _Event(Wire, frozen=True):
-    reason: str = ""
-    message: str = ""
-    last_timestamp: str | None = None
-
-
 _REVISIONS = Resource(
     "ControllerRevisions", "/apis/apps/v1/controllerrevisions", reader(_Revision), page_size=100
 )
-_EVENTS = Resource("Events", "/api/v1/events", reader(_Event))
 
 
 def _read_daemon_set(raw: msgspec.Raw) -> tuple[Daemon, LiveDaemonSet]:
@@ -253,13 +248,23 @@ class Watch:
 
     async def _with_last_warning(self, rollout: Rollout, node: NodeProgress) -> NodeProgress:
         """Only Events tell of a pod that was refused, or of a volume or a probe that fails."""
-        kind, name = ("Pod", node.pod) if node.pod else ("DaemonSet", rollout.name)
-        selector = f"type=Warning,involvedObject.kind={kind},involvedObject.name={name}"
+        daemon, _ = self._live().get((rollout.namespace, rollout.name), (None, None))
+        if daemon is None:
+            return node
+        pods = (each for informer in self._pods for each in informer.items)
+        pod = next(
+            (
+                each
+                for each in pods
+                if (each.metadata.namespace, each.metadata.name) == (rollout.namespace, node.pod)
+            ),
+            None,
+        )
         try:
             events = await list_all(
-                self._api, _EVENTS.within(rollout.namespace).where(fieldSelector=selector)
+                self._api, warnings_in(rollout.namespace, pod.metadata.uid if pod else daemon.uid)
             )
         except ApiError:
             return node
-        last = max(events, key=lambda event: event.last_timestamp or "", default=None)
-        return replace(node, message=f"{node.message}; {last.reason}: {last.message}") if last else node
+        cause = diagnose(Pod(pod.metadata, status=pod.status), events) if pod else creation_failure(events)
+        return replace(node, message=cause.message, code=cause.code) if cause and events else node

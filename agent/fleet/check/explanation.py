@@ -11,7 +11,7 @@ from agent.core.model.pool_names import PoolRef
 from agent.core.results.reasons import Answer, all_of
 from agent.core.results.verdicts import NodeVerdict
 from agent.fleet.grouping import fold
-from agent.fleet.model import FleetNode
+from agent.fleet.model import FleetNode, deleted_pool
 
 
 def explain(
@@ -25,7 +25,7 @@ def explain(
         verdict = judge_node(view, alike[0].membership, catalog)
         pools = tuple(
             each
-            for each in (*verdict.pools, *judge_node_pools(view, catalog))
+            for each in (*verdict.pools, *deleted_pool(alike[0], catalog), *judge_node_pools(view, catalog))
             if only in (None, PoolRef(each.name, each.group))
         )
         verdicts |= {node.name: replace(verdict, name=node.name, pools=pools) for node in alike}

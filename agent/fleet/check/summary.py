@@ -8,14 +8,15 @@ import msgspec
 from msgspec.structs import replace
 
 from agent.core import keys, wording
+from agent.core.evaluation.diagnosis import FAILURES
 from agent.core.evaluation.node_pools import judge_node_pools
 from agent.core.evaluation.verdicts import compose_verdict
 from agent.core.kinds.catalog import Catalog
 from agent.core.model.pool_names import PoolRef
-from agent.core.results.reasons import Answer, Code, Reason, all_of
-from agent.core.results.verdicts import DaemonVerdict, Outcome, Overhead, PoolVerdict, Report
+from agent.core.results.reasons import Answer, Code, Reason, all_of, any_of
+from agent.core.results.verdicts import DaemonVerdict, Outcome, Overhead, PodState, PoolVerdict, Report
 from agent.fleet.grouping import fold, judge_group
-from agent.fleet.model import FleetNode
+from agent.fleet.model import FleetNode, deleted_pool, pools_for
 
 _EXAMPLES = 5
 
@@ -30,6 +31,7 @@ class Group(msgspec.Struct):
     outcomes: dict[str, Outcome]
     admitted: dict[PoolRef, Answer]
     overhead: Overhead
+    os: str | None = None
 
 
 class DaemonCount(Report, frozen=True):
@@ -68,6 +70,10 @@ class Summary(Report, frozen=True):
     daemon_sets: tuple[DaemonCount, ...]
     pools: tuple[PoolCount, ...]
     problems: tuple[Problem, ...]
+    # The checks that were skipped for some daemon on some node.
+    unchecked: tuple[str, ...] = ()
+    # Daemon pods that are expected to run on an online node, and are not Ready yet.
+    starting: int = 0
 
 
 class Survey(msgspec.Struct, frozen=True):
@@ -83,6 +89,8 @@ class _Judgement(msgspec.Struct, frozen=True):
     troubles: tuple[DaemonVerdict, ...]
     pools: tuple[PoolVerdict, ...]
     overhead: Overhead
+    unchecked: set[str]
+    starting: int
 
 
 def _codes(verdict: DaemonVerdict | PoolVerdict) -> tuple[Code, ...]:
@@ -96,7 +104,12 @@ def survey(nodes: Sequence[FleetNode], catalog: Catalog, only: PoolRef | None = 
     groups = _merge(judged)
     refs = [only] if only else catalog.pool_refs
     summary = Summary(
-        len(nodes), _count_daemons(groups, catalog), _count_pools(judged, refs, only), _problems(judged, only)
+        len(nodes),
+        _count_daemons(groups, catalog),
+        _count_pools(judged, refs, only),
+        _problems(judged, only),
+        tuple(sorted({name for _, result in judged for name in result.unchecked})),
+        sum(len(alike) * result.starting for alike, result in judged),
     )
     answers = [each.outcome for _, result in judged for each in result.troubles]
     answers += [each.admitted for _, result in judged for each in result.pools if only]
@@ -104,16 +117,20 @@ def survey(nodes: Sequence[FleetNode], catalog: Catalog, only: PoolRef | None = 
 
 
 def _judge(node: FleetNode, catalog: Catalog, only: PoolRef | None) -> _Judgement:
-    view, member = node.view, node.membership
-    wanted = only or (PoolRef(member.name) if member else None)
-    pools = [pool for pool in catalog.pools if wanted in (None, PoolRef(pool.name))]
-    verdict = compose_verdict(view, member, catalog, pools, brief=True)
+    view = node.view
+    verdict = compose_verdict(view, node.membership, catalog, pools_for(node, catalog, only), brief=True)
+    gone = (each for each in deleted_pool(node, catalog) if only in (None, _ref(each)))
+    waiting = (
+        each.observed.state for each in verdict.daemon_sets if each.observed and each.runs is Answer.YES
+    )
     foreign = judge_node_pools(view, catalog) if only and only.group != keys.GROUP else ()
     return _Judgement(
         tuple([each.ref for each in verdict.daemon_sets if each.targeted]),
         tuple([each for each in verdict.daemon_sets if each.outcome is not Answer.YES]),
-        (*verdict.pools, *(each for each in foreign if _ref(each) == only)),
+        (*verdict.pools, *gone, *(each for each in foreign if _ref(each) == only)),
         verdict.overhead,
+        wording.unchecked_in(verdict.daemon_sets, verdict.pools),
+        sum(state in (PodState.STARTING, PodState.MISSING) for state in waiting),
     )
 
 
@@ -130,10 +147,19 @@ def _merge(judged: Judged) -> list[Group]:
         first = nodes[0]
         troubles = {each.ref: each.headline for each in result.troubles}
         admitted = {_ref(each): each.admitted for each in result.pools}
-        key = first.pools, first.view.arch, result.targeted, tuple(troubles.items()), tuple(admitted.items())
+        key = (
+            first.pools,
+            first.view.arch,
+            first.view.os,
+            result.targeted,
+            tuple(troubles.items()),
+            tuple(admitted.items()),
+        )
         if key not in groups:
             outcomes = dict.fromkeys(result.targeted, Outcome.RUNS) | troubles
-            groups[key] = Group([], first.pools, first.view.arch, outcomes, admitted, result.overhead)
+            groups[key] = Group(
+                [], first.pools, first.view.arch, outcomes, admitted, result.overhead, first.view.os
+            )
         groups[key].nodes += [node.name for node in nodes]
     for group in groups.values():
         group.nodes.sort()
@@ -157,6 +183,11 @@ def _count_daemons(groups: Iterable[Group], catalog: Catalog) -> tuple[DaemonCou
     )
 
 
+def _degrades(pool: PoolVerdict) -> bool:
+    """To the agent, a member whose daemon's pod fails is waiting for that daemon, and not degraded."""
+    return pool.admitted is Answer.NO and not FAILURES.issuperset(_codes(pool))
+
+
 def _count_pools(judged: Judged, known: Iterable[PoolRef], only: PoolRef | None) -> tuple[PoolCount, ...]:
     counts: dict[PoolRef, Counter[str]] = defaultdict(Counter, {ref: Counter() for ref in known})
     loads: dict[tuple[PoolRef, str], list[Overhead]] = defaultdict(list)
@@ -167,7 +198,7 @@ def _count_pools(judged: Judged, known: Iterable[PoolRef], only: PoolRef | None)
             loads[ref, "members"].append(result.overhead)
         for pool in result.pools:
             ref = _ref(pool)
-            if ref in own and pool.admitted is Answer.NO:
+            if ref in own and _degrades(pool):
                 counts[ref]["degraded"] += len(nodes)
             elif ref not in own and pool.admitted is Answer.YES:
                 counts[ref]["admits"] += len(nodes)
@@ -210,11 +241,24 @@ def _problems(judged: Judged, only: PoolRef | None) -> tuple[Problem, ...]:
         for pool in result.pools:
             is_own = _ref(pool) in nodes[0].pools
             if pool.admitted is not Answer.YES and (only or is_own):
-                outcome = "degraded" if is_own and pool.admitted is Answer.NO else wording.admission(pool)
+                outcome = wording.admission(pool)
+                if is_own and pool.admitted is Answer.NO:
+                    outcome = "degraded" if _degrades(pool) else "waiting for a daemon"
                 note(
                     Problem(f"pool {_ref(pool)}", outcome, pool.admitted, size, names, pool.reasons),
                     _codes(pool),
                 )
+        answer = any_of(each.admitted for each in result.pools)
+        wants_in = not (only or nodes[0].membership or nodes[0].request == keys.NO_POOL)
+        if wants_in and result.pools and answer is not Answer.YES:
+            reasons = tuple(
+                reason.about(f"pool {each.name}") for each in result.pools for reason in each.reasons
+            )
+            outcome = "refused" if answer is Answer.NO else "refused or unknown"
+            note(
+                Problem("every pool", outcome, answer, size, names, reasons),
+                tuple(each.code for each in reasons),
+            )
     return tuple(
         sorted(
             found.values(), key=lambda each: (each.answer is not Answer.NO, -each.node_count, each.subject)

@@ -4,6 +4,9 @@ from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from functools import partial
 
+import msgspec
+
+from agent.core.checks.other_pods import OTHER_PODS_CHECK
 from agent.core.checks.targeting import Placement, place
 from agent.core.evaluation.changes import daemon_changes
 from agent.core.evaluation.pool_admission import settled
@@ -55,6 +58,8 @@ class Diff(Report, frozen=True):
     changes: tuple[Change, ...]
     # What could not be read, so that a change may be missing.
     gaps: tuple[Reason, ...] = ()
+    # The checks that were skipped for some daemon.
+    unchecked: tuple[str, ...] = ()
 
     @property
     def answer(self) -> Answer:
@@ -80,7 +85,9 @@ def diff(nodes: Sequence[FleetNode], before: Catalog, after: Catalog) -> Diff:
         for (effect, subject), (names, reasons) in found.items()
     )
     ordered = sorted(changes, key=lambda each: (list(Effect).index(each.effect), each.subject))
-    return Diff(tuple(ordered), tuple(dict.fromkeys((*before.gaps, *after.gaps))))
+    reviews = (each for daemon in after.daemons for each in msgspec.structs.astuple(daemon.reviews))
+    unchecked = sorted({OTHER_PODS_CHECK.name, *(name for each in reviews for name in each.unchecked)})
+    return Diff(tuple(ordered), tuple(dict.fromkeys((*before.gaps, *after.gaps))), tuple(unchecked))
 
 
 def _compare(node: FleetNode, before: Catalog, after: Catalog) -> list[Change]:

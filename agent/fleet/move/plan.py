@@ -10,7 +10,8 @@ from agent.core.model.objects import Node
 from agent.core.model.pool_names import POOL_LABELS
 from agent.core.results.reasons import FINE, Answer, Reason
 from agent.core.results.verdicts import Report
-from agent.fleet.model import fleet_node, require_nodes
+from agent.fleet.evidence.reading import observe
+from agent.fleet.model import FleetNode, fleet_nodes, require_nodes
 from agent.fleet.reading import read_fleet
 from agent.inputs.manifests import Inventory
 from agent.kube.api import Api
@@ -26,12 +27,16 @@ class Move(Report, frozen=True):
     starts: tuple[str, ...]
     stops: tuple[str, ...]
     has_agent: bool
+    # The checks that were skipped for the pool's required daemons.
+    unchecked: tuple[str, ...] = ()
 
 
 async def plan_move(api: Api, name: str, to: str, transient_taints: tuple[str, ...]) -> Move:
     fleet = await read_fleet(api, Inventory(), transient_taints, [name])
     require_nodes([name], [node.metadata.name for node in fleet.nodes])
-    return _plan(fleet.nodes[0], _destination(to, fleet.catalog), fleet.catalog)
+    destination = _destination(to, fleet.catalog)
+    (judged,), _ = await observe(api, fleet_nodes(fleet.nodes, fleet.catalog), fleet.catalog, brief=False)
+    return _plan(fleet.nodes[0], judged, destination, fleet.catalog)
 
 
 def _destination(text: str, catalog: Catalog) -> str:
@@ -47,8 +52,7 @@ def _destination(text: str, catalog: Catalog) -> str:
     )
 
 
-def _plan(node: Node, to: str, catalog: Catalog) -> Move:
-    judged = fleet_node(node, catalog)
+def _plan(node: Node, judged: FleetNode, to: str, catalog: Catalog) -> Move:
     view, current = settled(judged.view, catalog), judged.membership
     finding, future = FINE, without_pool(view, current)
     if pool := catalog.pool(to):
@@ -65,4 +69,5 @@ def _plan(node: Node, to: str, catalog: Catalog) -> Move:
         change.starts,
         change.stops,
         has_agent,
+        finding.unchecked,
     )

@@ -18,7 +18,9 @@ def test_reads_are_narrowed_to_the_own_node_and_daemon_sets_are_never_watched(or
         if call.verb in ("list", "watch")
     }
     own_node, own_pods = f"metadata.name={ordeal.name}", f"spec.nodeName={ordeal.name}"
-    assert reads - {("watch", "pods", own_pods)} == {
+    before_the_join = {("list", each, None) for each in ("limitranges", "resourcequotas", "priorityclasses")}
+    own_events = {each for each in reads if each[1] == "events" and "involvedObject.uid=" in each[2]}
+    assert reads - own_events - {("watch", "pods", own_pods), *before_the_join} == {
         ("list", "nodes", own_node),
         ("watch", "nodes", own_node),
         ("list", "pools", None),
@@ -35,6 +37,7 @@ def test_idle_member_writes_nothing_and_reads_its_pods_from_the_cache(ordeal):
     mark, before = len(proxy.calls), saved.stat()
     lists = proxy.wait_for_calls(2, "list", "pods", since=mark)
     assert {call.query.get("resourceVersion") for call in lists} == {"0"}
+    assert {call.resource for call in proxy.calls[mark:]} == {"daemonsets", "pods"}
     assert not proxy.writes(mark)
     assert (saved.stat().st_ino, saved.stat().st_mtime_ns) == (before.st_ino, before.st_mtime_ns)
 

@@ -1,0 +1,28 @@
+"""What the API server itself said to the pod. It covers policies and webhooks, and overrules predictions."""
+
+from msgspec.structs import replace
+
+from agent.core.checks.check import Check, Stage
+from agent.core.kinds.objects import Objects
+from agent.core.model.daemons import Daemon
+from agent.core.results.reasons import FINE, Answer, combine, skipped
+
+_NAME = "dry-run"
+
+
+def _amend(_: bool, daemon: Daemon, _objects: Objects) -> Daemon:
+    predicted, asked = daemon.reviews.creatable, daemon.dry_run
+    if asked and asked.finding.answer is Answer.YES:
+        finding = FINE
+    elif asked and asked.finding.answer is predicted.answer is Answer.NO:
+        # A prediction that the server confirms has the better advice.
+        finding = predicted
+    else:
+        finding = combine((predicted, asked.finding if asked else skipped(_NAME)))
+        # A policy may exempt the controller, and not the user who asked.
+        if daemon.live.is_proven:
+            finding = finding.waiving(bool, "pods of this template exist, but the next one may be refused")
+    return replace(daemon, reviews=replace(daemon.reviews, creatable=finding))
+
+
+DRY_RUN_CHECK = Check(_NAME, Stage.API_SERVER, None, amend=_amend, grant="create pods")

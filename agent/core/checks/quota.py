@@ -1,0 +1,143 @@
+"""A namespace's ResourceQuotas must have room for the pod. Its daemon's own pod on the node is credited."""
+
+from collections import Counter
+from functools import partial
+
+import msgspec
+from msgspec.structs import replace
+
+from agent.core.checks.check import Check, Stage
+from agent.core.checks.pod_affinity import POD_AFFINITY_CHECK
+from agent.core.kinds.objects import Objects
+from agent.core.kinds.resource_quota import RESOURCE_QUOTA_KIND, ResourceQuota
+from agent.core.model.daemons import Daemon
+from agent.core.model.nodes import NodeView
+from agent.core.model.pod_resources import ContainerSize, PodSize, format_millis
+from agent.core.model.selectors import selects
+from agent.core.results.reasons import FINE, Code, Finding, combine, name_some, no
+
+_NAME = "quota"
+# With a quota on one of these, every container must state it.
+_MUST_BE_STATED = ("cpu", "memory", "requests.cpu", "requests.memory", "limits.cpu", "limits.memory")
+_ONE = 1000
+
+
+class _Room(msgspec.Struct, frozen=True):
+    """One resource of one quota, in thousandths."""
+
+    quota: str
+    resource: str
+    hard: int
+    used: int
+    per_pod: int
+    # What a pod that it replaces gives back.
+    per_old_pod: int
+
+
+def _usage(size: PodSize) -> dict[str, int]:
+    requests = Counter(size.total("requests")) + Counter(size.overhead)
+    limits = {name: amount + size.overhead.get(name, 0) for name, amount in size.total("limits").items()}
+    return {
+        "pods": _ONE,
+        "count/pods": _ONE,
+        **{name: amount for name, amount in requests.items() if "/" not in name},
+        **{f"requests.{name}": amount for name, amount in requests.items()},
+        **{f"limits.{name}": limits.get(name, 0) for name in ("cpu", "memory", "ephemeral-storage")},
+    }
+
+
+def _scopes(daemon: Daemon) -> dict[str, str]:
+    parts: list[PodSize | ContainerSize] = [daemon.size, *daemon.size.containers]
+    asks = any(
+        each.requests.get(name) or each.limits.get(name) for each in parts for name in ("cpu", "memory")
+    )
+    affinity = POD_AFFINITY_CHECK.value_of(daemon)
+    return {
+        # A DaemonSet's pod may have no deadline.
+        "NotTerminating": "",
+        "NotBestEffort" if asks else "BestEffort": "",
+        **({"PriorityClass": daemon.priority_class} if daemon.priority_class else {}),
+        **({"CrossNamespacePodAffinity": ""} if affinity and affinity.crosses_namespaces else {}),
+    }
+
+
+def _quotas(daemon: Daemon, objects: Objects) -> list[ResourceQuota]:
+    quotas = objects.within(RESOURCE_QUOTA_KIND, daemon.namespace)
+    return [each for each in quotas if selects(each.scopes, _scopes(daemon))]
+
+
+def _amend(_: bool, daemon: Daemon, objects: Objects) -> Daemon:
+    rooms = []
+    for quota in _quotas(daemon, objects):
+        # A file's quota changes the caps. What is used stays as the cluster counts it.
+        served = (
+            objects.served(RESOURCE_QUOTA_KIND, quota.name, quota.namespace) if objects.has_cluster else None
+        )
+        used, new, old = (
+            (served or quota).used,
+            _usage(daemon.size),
+            _usage(daemon.live.replaced or daemon.size),
+        )
+        rooms += [
+            _Room(quota.name, name, hard, used.get(name, 0), new[name], old.get(name, 0))
+            for name, hard in quota.hard.items()
+            if new.get(name)
+        ]
+    return replace(daemon, prepared={**daemon.prepared, _NAME: tuple(rooms)})
+
+
+def _review(_: bool, daemon: Daemon, objects: Objects) -> Finding:
+    size, findings = daemon.size, []
+    for quota in () if size.requests or size.limits else _quotas(daemon, objects):
+        for name in (each for each in _MUST_BE_STATED if each in quota.hard):
+            field, resource = "limits" if name.startswith("limits") else "requests", name.rpartition(".")[2]
+            if lacking := [each.name for each in size.containers if resource not in getattr(each, field)]:
+                message = (
+                    f"ResourceQuota {daemon.namespace}/{quota.name} counts {name}, so each container "
+                    f"must state it. "
+                    f"Set resources.{field}.{resource} for {name_some(lacking)}"
+                )
+                findings.append(no(Code.QUOTA_NEEDS_RESOURCES, message))
+    return combine(findings)
+
+
+def _judge(_: bool, daemon: Daemon, node: NodeView) -> Finding:
+    rooms: tuple[_Room, ...] | None = daemon.prepared.get(_NAME)
+    if not (rooms or (daemon.dry_run and daemon.dry_run.over_quota)):
+        return FINE
+    has_own = _has_own_pod(daemon, node)
+    if rooms is None and daemon.dry_run:
+        return FINE if has_own else no(Code.QUOTA_EXCEEDED, daemon.dry_run.over_quota)
+    # A file's template goes to all its nodes, and which of them the quota stops is a race.
+    pods, replaced = (daemon.node_count, daemon.live.scheduled) if daemon.node_count else (1, has_own)
+    return combine([_check_room(daemon, room, pods, min(replaced, pods)) for room in rooms or ()])
+
+
+def _has_own_pod(daemon: Daemon, node: NodeView) -> bool:
+    if node.pods and node.pods.observed(daemon.uid):
+        return daemon.uid in node.pods.own
+    # Where nobody looked, the daemon's pod on this node may be among those that are counted.
+    return daemon.live.scheduled > 0
+
+
+def _check_room(daemon: Daemon, room: _Room, pods: int, replaced: int) -> Finding:
+    others, needed = max(room.used - replaced * room.per_old_pod, 0), pods * room.per_pod
+    if others + needed <= room.hard:
+        return FINE
+    show = partial(format_millis, room.resource.removeprefix("requests.").removeprefix("limits."))
+    return no(
+        Code.QUOTA_EXCEEDED,
+        f"ResourceQuota {daemon.namespace}/{room.quota} allows {show(room.hard)} of {room.resource}, "
+        f"other pods use "
+        f"{show(others)}, and {'its pod needs' if pods == 1 else f'its {pods} pods need'} {show(needed)}. "
+        f"Raise the quota to at least {show(others + needed)}",
+    )
+
+
+def has_quota(daemon: Daemon) -> bool:
+    return bool(daemon.prepared.get(_NAME))
+
+
+QUOTA_CHECK = Check(
+    _NAME, Stage.API_SERVER, None, judge=_judge, amend=_amend, review=_review, grant="list resourcequotas"
+)

@@ -1,0 +1,1 @@
+"""Reads what the pods of a fleet show."""

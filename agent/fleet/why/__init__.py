@@ -1,0 +1,1 @@
+"""Finds out why daemons are not running."""

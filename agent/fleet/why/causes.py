@@ -1,0 +1,125 @@
+"""Groups the nodes where a daemon is not running by the cause."""
+
+import re
+from collections.abc import Hashable, Iterable
+
+from msgspec.structs import replace
+
+from agent.core import keys
+from agent.core.checks.targeting import Placement, explain_placement, place, untolerated_taints
+from agent.core.evaluation.diagnosis import diagnose
+from agent.core.evaluation.observation import Observer
+from agent.core.model.daemons import Daemon
+from agent.core.model.node_pods import NodePods
+from agent.core.results.reasons import Code, Reason
+from agent.core.results.verdicts import PodState, Report
+from agent.fleet.evidence.sightings import Sightings
+from agent.fleet.model import FleetNode
+
+NOT_TARGETED = "NotTargeted"
+_STATES = (PodState.FAILING, PodState.MISSING, PodState.STARTING, PodState.OFFLINE, NOT_TARGETED)
+_FIXES = {
+    Code.POD_NOT_CREATED: "correct what the API server objects to. The controller then retries, at once "
+    "if the DaemonSet is edited",
+    Code.POD_MISSING: "if this lasts, see whether kube-controller-manager runs. `nodemuster check "
+    "--cluster` asks the API server",
+    Code.POD_UNSCHEDULABLE: "make room on the node or give the DaemonSet a higher priorityClassName, or "
+    "meet the constraint named",
+    Code.POD_MOUNT_FAILED: "create what the volume names, or keep the daemon off these nodes",
+    Code.POD_SANDBOX_FAILED: "repair the node's network plug-in or container runtime, as the Event says",
+    Code.POD_IMAGE_PULL: "correct the image's name or imagePullSecrets, and see that the node reaches "
+    "the registry",
+    Code.POD_EXEC_FORMAT: f"use an image with a build for this platform, or keep the daemon off it and "
+    f"declare {keys.PLATFORMS}",
+    Code.POD_ILLEGAL_INSTRUCTION: f"use a build for this CPU, or keep the daemon off it and declare "
+    f"{keys.NEEDS}",
+    Code.POD_CPU_LEVEL: f"use a build for a lower x86-64 level, or give the VM the host's CPU type. "
+    f"Declare the level in {keys.NEEDS}",
+    Code.POD_PAGE_SIZE: "boot a kernel with 4 KiB pages (on a Raspberry Pi 5: kernel=kernel8.img), or "
+    "use a build for this page size",
+    Code.POD_ADDRESS_IN_USE: "find what holds the port with `ss -lntup` on the node and stop it, or "
+    "give the daemon another port",
+    Code.POD_CRASH_LOOP: "read the whole log with `kubectl logs --previous`. After OOMKilled, raise the "
+    "memory limit",
+    Code.POD_NOT_READY: "see `kubectl describe pod` for the rest",
+    Code.NODE_OFFLINE: "bring the node back. Until then its pods show nothing",
+}
+
+
+class Cause(Report, frozen=True):
+    """The words are about the first node."""
+
+    # A pod's state, or NotTargeted.
+    state: str
+    code: Code
+    message: str
+    nodes: tuple[str, ...] = ()
+    pod: str | None = None
+    # What the checks say there, which is often the cause behind Kubernetes' words.
+    reasons: tuple[Reason, ...] = ()
+    log: tuple[str, ...] = ()
+    fix: str = ""
+
+    @property
+    def is_down(self) -> bool:
+        return self.state not in (PodState.OFFLINE, NOT_TARGETED)
+
+
+class DaemonCauses(Report, frozen=True):
+    namespace: str
+    name: str
+    ready: int
+    # The nodes that should have a pod, or that have one.
+    nodes: int
+    causes: tuple[Cause, ...]
+
+
+def cause_on(node: FleetNode, daemon: Daemon, sightings: Sightings, observer: Observer) -> Cause | None:
+    """None where its pod is Ready."""
+    pods, view = node.view.pods or NodePods(), node.view
+    own = pods.own.get(daemon.uid)
+    # An offline node has taints for that, and would get its pod on its return.
+    view = view.without_taints(sightings.catalog.transient_taints) if node.offline else view
+    if own is None and place(daemon, view) is not Placement.STARTS:
+        first, *others = explain_placement(daemon, view)
+        return Cause(NOT_TARGETED, first.code, first.message, reasons=tuple(others))
+    if node.offline:
+        return Cause(PodState.OFFLINE, Code.NODE_OFFLINE, node.offline)
+    if own is None:
+        refusal = pods.refusals.get(daemon.uid) or Reason(
+            Code.POD_MISSING, "it has no pod, and no Event says why"
+        )
+        return Cause(PodState.MISSING, refusal.code, refusal.message)
+    if own.state is PodState.READY:
+        return None
+    pod = sightings.pod_named(node.name, daemon.namespace, own.name)
+    cause = own.failure or diagnose(pod, observer.events.get(pod.metadata.uid, ()))
+    ending = ", and is being deleted" if pod.metadata.deletion_timestamp else ""
+    return Cause(own.state, cause.code, cause.message + ending, pod=own.name)
+
+
+def group(found: Iterable[tuple[FleetNode, Cause]], daemon: Daemon) -> list[Cause]:
+    groups: dict[Hashable, tuple[Cause, list[str]]] = {}
+    for node, cause in found:
+        groups.setdefault((cause.state, cause.code, _gist(cause, node, daemon)), (cause, []))[1].append(
+            node.name
+        )
+    causes = (
+        replace(cause, nodes=tuple(names), fix=_FIXES.get(cause.code, "")) for cause, names in groups.values()
+    )
+    return sorted(causes, key=lambda cause: (_STATES.index(cause.state), -len(cause.nodes)))
+
+
+def _gist(cause: Cause, node: FleetNode, daemon: Daemon) -> Hashable:
+    """Kubernetes' words hold names, addresses and amounts, which differ where the cause does not."""
+    view = node.view
+    if cause.state == NOT_TARGETED:
+        failed = tuple(each for each in daemon.node_selector if not each.holds(view.labels.get(each.key)))
+        return (
+            failed,
+            tuple(map(str, untolerated_taints(daemon, view))),
+            tuple(each.code for each in cause.reasons),
+        )
+    names = "|".join(map(re.escape, (cause.pod or node.name, node.name)))
+    words = re.sub(rf"(?<![a-z0-9-])({names})(?![a-z0-9-])", "", cause.message)
+    return words if cause.code is Code.POD_CRASH_LOOP else re.sub(r"[0-9a-f:.-]*[0-9][0-9a-f:.-]*", "", words)
