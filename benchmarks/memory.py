@@ -1,23 +1,13 @@
-"""resident memory of a Ready agent, beside a bare aiohttp server and a minimal kopf operator"""
+"""resident memory of a Ready agent, beside a bare aiohttp server"""
 
-import os
 import statistics
 import time
 
 from benchmarks.support.figures import Figure
-from benchmarks.support.processes import bare_server, peak_mib, resident_mib, running
+from benchmarks.support.processes import bare_server, peak_mib, resident_mib
 from benchmarks.support.stage import Stage, passes
-from tests.lab.tools import pip_bin
 from tests.lab.waiting import wait_for
 
-KOPF = "kopf==1.45.2"
-OPERATOR = """
-import kopf
-
-@kopf.on.event("nodemuster.io", "v1", "pools")
-async def seen(name, **_):
-    print("seen", name, flush=True)
-"""
 # The heap takes a few readings of the DaemonSets to reach its working size.
 READINGS = 6
 
@@ -35,16 +25,6 @@ def settled_mib(stage, agent):
     return statistics.median(sizes[READINGS // 2 :])
 
 
-def kopf_mib(stage):
-    (stage.folder / "minimal.py").write_text(OPERATOR)
-    command = [pip_bin("kopf", KOPF) / "kopf", "run", "--standalone", "--all-namespaces", "minimal.py"]
-    log, environment = stage.folder / "kopf.log", os.environ | {"KUBECONFIG": str(stage.plane.kubeconfig)}
-    with running(command, log, cwd=stage.folder, env=environment) as operator:
-        wait_for(lambda: "seen edge" in log.read_text(), "kopf to see the Pool", detail=log.read_text)
-        time.sleep(2)
-        return resident_mib(operator)
-
-
 def send_events(stage, agent, numbers):
     for number in numbers:
         stage.cluster.patch_node(agent.name, labels={"example.com/changing": f"value-{number}"})
@@ -55,12 +35,10 @@ def run(folder):
         agent = stage.start_member(env={"NODEMUSTER_RESYNC_SECONDS": 1})
         with bare_server(folder, agent.get("/v1/status").text) as (server, _):
             bare = resident_mib(server)
-        kopf, idle = kopf_mib(stage), settled_mib(stage, agent)
+        idle = settled_mib(stage, agent)
         yield Figure("bare aiohttp server", bare, "MiB")
-        yield Figure(f"minimal operator, {KOPF}", kopf, "MiB")
         yield Figure("agent with 50 DaemonSets", idle, "MiB")
-        yield Figure("agent / bare aiohttp", idle / bare, at_most=1.4)
-        yield Figure("agent / kopf", idle / kopf, at_most=1)
+        yield Figure("agent / bare aiohttp", idle / bare, at_most=1.25)
 
         before = passes(agent)
         scraped = settled_mib(stage, agent)

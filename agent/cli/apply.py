@@ -19,7 +19,6 @@ from agent.fleet.apply.order import Phase
 from agent.fleet.apply.report import APPLIED, ApplyReport, ObjectReport, Outcome
 from agent.fleet.apply.rollout import NodeState, Rollout, State
 from agent.fleet.diff.comparison import Diff
-from agent.inputs.manifests import load
 
 _LOG_EVERY_SECONDS = 2.0
 _MAX_CAUSES = 20
@@ -77,7 +76,7 @@ def command(
         raise InputError(f"--namespace: {quote(namespace)} is not a namespace's name")
     settings = options.settings(config, **flags)
     namespace = namespace or default_namespace(settings)
-    files = load(options.all_paths(paths, more_paths), namespace=namespace)
+    files = options.files_for(settings, options.all_paths(paths, more_paths), namespace)
     choices = Choices(
         dry_run, force, force_conflicts, strict, wait, timeout, join_timeout, settings.transient_taints
     )

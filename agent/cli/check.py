@@ -9,7 +9,10 @@ from agent.cli.output import EXIT_STATUS, emit, line, warn
 from agent.core import keys, wording
 from agent.core.errors import NotFoundError, UnknownError
 from agent.core.evaluation.forecast import forecast
+from agent.core.evaluation.grouping import questions_of
 from agent.core.kinds.catalog import Catalog, build_catalog
+from agent.core.kinds.kind import Reading
+from agent.core.kinds.node_report import NODE_REPORT_KIND
 from agent.core.kinds.pod import POD_KIND
 from agent.core.model.daemons import DEFAULT_NAMESPACE
 from agent.core.model.pool_names import MEMBER_LABELS, PoolRef, resolve_pool
@@ -53,11 +56,7 @@ class _Question(msgspec.Struct, frozen=True):
 )
 @click.option("--pool", metavar="NAME[.GROUP]", help="Only this pool; exit 1 if it refuses a node.")
 @click.option("--summary", is_flag=True, help="Only counts and problems.")
-@click.option(
-    "--dry-run/--no-dry-run",
-    default=True,
-    help="With --cluster, ask the API server about each DaemonSet's pod. Nothing is stored. Default: ask.",
-)
+@options.pod_dry_run
 @click.option("--images", is_flag=True, help="Ask the registries which platforms the images offer.")
 @click.option(
     "--mirror", "mirrors", metavar="REGISTRY=URL", multiple=True, help="For --images. May be repeated."
@@ -142,19 +141,20 @@ def _show_each(nodes: Sequence[FleetNode], verdicts: Sequence[NodeVerdict]) -> N
         render.verdicts(verdict)
 
 
-def _load(paths: tuple[str, ...], namespace: str) -> manifests.Inventory:
-    files = manifests.load(paths, namespace=namespace)
+def _load(paths: tuple[str, ...], namespace: str, settings: Settings) -> manifests.Inventory:
+    files = options.files_for(settings, paths, namespace)
     warn(files.warnings)
     return files
 
 
 def _from_files(paths: tuple[str, ...], namespace: str | None, settings: Settings) -> _Subject:
-    files = _load(paths, namespace or DEFAULT_NAMESPACE)
+    files = _load(paths, namespace or DEFAULT_NAMESPACE, settings)
     catalog = with_node_counts(
         build_catalog(files.by_kind, transient_taints=settings.transient_taints), files.nodes
     )
-    nodes = with_pods_from_files(fleet_nodes(files.nodes, catalog), catalog, files.others.get(POD_KIND, ()))
-    return _Subject(nodes or [_this_host(settings)], catalog)
+    reported = fleet_nodes(files.nodes, catalog, Reading(files.others.get(NODE_REPORT_KIND, ())))
+    nodes = with_pods_from_files(reported, catalog, files.others.get(POD_KIND, ()))
+    return _Subject(nodes or [_this_host(settings, catalog)], catalog)
 
 
 def _from_cluster(
@@ -165,7 +165,7 @@ def _from_cluster(
     from agent.fleet.evidence.reading import observe
     from agent.fleet.reading import read_fleet
 
-    files = _load(paths, namespace or default_namespace(settings))
+    files = _load(paths, namespace or default_namespace(settings), settings)
 
     async def read(api: "Api") -> _Subject:
         fleet = await read_fleet(
@@ -177,7 +177,7 @@ def _from_cluster(
             shows_all_pools=True,
             reads_secrets=True,
         )
-        subject = _Subject(fleet_nodes((*fleet.nodes, *files.nodes), fleet.catalog), fleet.catalog)
+        subject = _Subject(fleet.judged(files.nodes), fleet.catalog)
         only = None if question.pool is None else _resolve(question.pool, subject)
         nodes, failure = await observe(api, subject.nodes, fleet.catalog, brief=question.is_brief, only=only)
         warn([failure.message] if failure else [])
@@ -186,14 +186,17 @@ def _from_cluster(
     return with_cluster(settings, read)
 
 
-def _this_host(settings: Settings) -> FleetNode:
+def _this_host(settings: Settings, catalog: Catalog) -> FleetNode:
+    from agent.host.answers import answer_questions
     from agent.host.facts import read_facts
     from agent.host.labels import report_for
     from agent.host.node import node_name_for, view_of_host
 
     facts = read_facts(settings, name_cpus=False)
     warn(each.message for each in facts.warnings)
-    return FleetNode(view_of_host(node_name_for(settings), facts, report_for(facts, settings.labels)))
+    answers = answer_questions(questions_of(catalog.daemons), settings)
+    report = msgspec.structs.replace(report_for(facts, settings.labels), answers=answers)
+    return FleetNode(view_of_host(node_name_for(settings), facts, report))
 
 
 def _select(nodes: list[FleetNode], names: Sequence[str]) -> list[FleetNode]:

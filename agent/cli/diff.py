@@ -6,7 +6,6 @@ from agent.cli.output import EXIT_STATUS, emit, line, say, warn
 from agent.core import wording
 from agent.core.results.reasons import Answer, count, name_some
 from agent.fleet.diff.comparison import Change, Diff, Effect, diff_with_cluster
-from agent.inputs import manifests
 
 _PHRASES = {
     Effect.DAEMON_LOST: "takes {subject} off {nodes}",
@@ -26,6 +25,7 @@ _MAX_IN_HEADLINE = 3
 @click.command("diff")
 @options.files(required=True)
 @options.namespace
+@options.pod_dry_run
 @options.cluster
 @options.config
 @options.output
@@ -33,6 +33,7 @@ def command(
     paths: tuple[str, ...],
     more_paths: tuple[str, ...],
     namespace: str | None,
+    dry_run: bool,
     config: str | None,
     output: str,
     **flags: object,
@@ -42,11 +43,16 @@ def command(
     Exits 1 if a daemon or a pool would be lost, or a daemon would land where it cannot fit or run.
     """
     settings = options.settings(config, **flags)
-    files = manifests.load(paths + more_paths, namespace=namespace or default_namespace(settings))
+    files = options.files_for(settings, paths + more_paths, namespace or default_namespace(settings))
     warn(files.warnings)
     if files.nodes:
         warn([f"the {count(len(files.nodes), 'Node')} in the files are left out; the cluster's are compared"])
-    diff = with_cluster(settings, lambda api: diff_with_cluster(api, files, settings.transient_taints))
+    diff = with_cluster(
+        settings,
+        lambda api: diff_with_cluster(
+            api, files, settings.transient_taints, dry_run=dry_run, reads_secrets=True
+        ),
+    )
     if output == "table":
         line("\n".join(describe(diff)))
         say(wording.not_checked(diff.unchecked, "change"))

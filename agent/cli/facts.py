@@ -1,30 +1,48 @@
 import click
+import msgspec
 
 from agent.cli import options, render
 from agent.cli.output import emit, reason_lines
+from agent.core.kinds.node_report import Remark
+from agent.core.model.objects import Json
 from agent.core.results.reasons import Code, Reason
 from agent.host.description import describe_host
 from agent.host.facts import read_facts
 from agent.host.labels import report_for
 from agent.host.network.address_choice import AddressFacts, choose_addresses
 from agent.host.network.netlink import read_network
+from agent.inputs.settings import Settings
 
 
 @click.command("facts")
+@click.option("--node", metavar="NAME", help="Read this node's NodeReport from the cluster instead.")
 @options.host_root
+@options.cluster
 @options.config
 @options.output
-def command(host_root: str | None, config: str | None, output: str) -> None:
+def command(node: str | None, config: str | None, output: str, **flags: object) -> None:
     """Show what this machine is, its addresses, and the labels that the agent would set."""
-    settings = options.settings(config, host_root=host_root)
+    settings = options.settings(config, **flags)
+    if node is None:
+        host = _this_host(settings)
+    else:
+        from agent.cli.reported import reported_facts
+
+        host = reported_facts(settings, node)
+    if output != "table":
+        emit(host, output)
+        return
+    render.host(host)
+    warnings = msgspec.convert(
+        [*host.get("warnings", ()), *host["addresses"].get("warnings", ())], list[Remark]
+    )
+    reason_lines((each.as_reason() for each in warnings), 0, "warning: ")
+
+
+def _this_host(settings: Settings) -> Json:
     facts = read_facts(settings)
     try:
         addresses = choose_addresses(read_network(), settings.addresses)
     except OSError as error:
         addresses = AddressFacts(warnings=(Reason(Code.PROBE_FAILED, f"the network probe failed: {error}"),))
-    host = describe_host(facts, addresses, report_for(facts, settings.labels))
-    if output != "table":
-        emit(host, output)
-        return
-    render.host(host)
-    reason_lines((*facts.warnings, *addresses.warnings), 0, "warning: ")
+    return describe_host(facts, addresses, report_for(facts, settings.labels))

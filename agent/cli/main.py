@@ -16,6 +16,7 @@ _COMMANDS = {
     "facts": "Show this host's facts, addresses and labels.",
     "check": "Judge nodes against DaemonSets and pools.",
     "why": "Say why a daemon is not running.",
+    "profiles": "List what daemons need from a host, or print one profile.",
     "diff": "Show what applying these files would change.",
     "ips": "Print addresses as one JSON array.",
     "aggregate": "Serve the address lists over HTTP.",

@@ -37,7 +37,7 @@ def command(
     settings = options.settings(config, **flags)
 
     async def work(api: Api) -> Answer:
-        move = await plan_move(api, node, to, settings.transient_taints)
+        move = await plan_move(api, node, to, settings.transient_taints, options.files_for(settings))
         if output == "table":
             _show(move)
             say(wording.not_checked(move.unchecked, "change"))

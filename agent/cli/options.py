@@ -2,13 +2,17 @@
 
 import os
 import re
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from agent.core.errors import InputError, quote
+from agent.core.model.daemons import DEFAULT_NAMESPACE
 from agent.inputs.settings import Settings, load_settings
+
+if TYPE_CHECKING:
+    from agent.inputs.manifests import Inventory
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -16,6 +20,11 @@ config = click.option("--config", metavar="FILE", help="The agent's config file.
 host_root = click.option("--host-root", metavar="DIR", help="Read the host's files below this folder.")
 output = click.option(
     "-o", "--output", type=click.Choice(["table", "json", "yaml"]), default="table", help="Default: table."
+)
+pod_dry_run = click.option(
+    "--dry-run/--no-dry-run",
+    default=True,
+    help="Ask the API server about each DaemonSet's pod. Nothing is stored. Default: ask.",
 )
 namespace = click.option("-n", "--namespace", metavar="NAME", help="For objects that name none.")
 
@@ -61,3 +70,10 @@ class Duration(click.ParamType):  # type: ignore[type-arg,unused-ignore]
             float(number) * {"ms": 0.001, "s": 1, "m": 60, "h": 3600}[unit]
             for number, unit in re.findall(part, text)
         )
+
+
+def files_for(given: Settings, paths: Iterable[str] = (), namespace: str = DEFAULT_NAMESPACE) -> "Inventory":
+    """The files, and the built-in profiles unless the settings turn those off."""
+    from agent.inputs.manifests import load
+
+    return load(paths, namespace=namespace, built_in_profiles=given.built_in_profiles)

@@ -40,12 +40,21 @@ def survey(surveyed: Survey, *, matrix: bool) -> None:
         _daemon_counts(summary)
     _pools(summary)
     line()
-    if summary.starting:
+    if summary.offline:
+        line(f"Offline: {count(summary.offline, 'node')}, whose pods show nothing")
+    if summary.unexplained:
+        line(
+            f"Not Ready: {count(summary.unexplained, 'daemon pod')}. To see why, you need the right to "
+            f"list pods and events",
+            colour="yellow",
+        )
+    elif summary.starting:
         line(
             f"Not Ready yet: {count(summary.starting, 'daemon pod')}. `nodemuster why` says what they "
             f"wait for"
         )
-    line(count(len(summary.problems), "problem") if summary.problems else "No problems", bold=True)
+    calm = "Nothing is predicted to fail" if summary.unexplained else "No problems"
+    line(count(len(summary.problems), "problem") if summary.problems else calm, bold=True)
     for problem in summary.problems:
         others = problem.node_count - len(problem.examples)
         where = ", ".join(problem.examples) + (f" and {others} more" if others else "")

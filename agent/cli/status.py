@@ -20,19 +20,22 @@ _MOOD = {State.READY: Answer.YES, State.STANDALONE: Answer.YES, State.DEGRADED: 
 
 @click.command("status")
 @click.option("--listen", metavar="HOST:PORT", help=f"Where the agent listens. Default: {DEFAULT_LISTEN}.")
+@click.option("--node", metavar="NAME", help="Read this node's NodeReport from the cluster instead.")
 @click.option("--strict", is_flag=True, help="Exit 1 unless the state is Ready, and 3 if it is stale.")
+@options.cluster
 @options.config
 @options.output
-def command(listen: str | None, strict: bool, config: str | None, output: str) -> int:
+def command(
+    listen: str | None, node: str | None, strict: bool, config: str | None, output: str, **flags: object
+) -> int:
     """Show the running agent's state, and the reasons for it."""
-    address = options.settings(config, listen=listen).listen
-    body = _fetch(address)
-    try:
-        status = msgspec.json.decode(body, type=Status)
-    except msgspec.DecodeError as error:
-        raise UnknownError(
-            f"what listens on {address} is not a nodemuster agent of this version: {error}"
-        ) from None
+    settings = options.settings(config, listen=listen, **flags)
+    if node is None:
+        status = _ask_agent(settings.listen)
+    else:
+        from agent.cli.reported import reported_status
+
+        status = reported_status(settings, node)
     if output == "table":
         _show(status)
     else:
@@ -40,6 +43,15 @@ def command(listen: str | None, strict: bool, config: str | None, output: str) -
     if not strict:
         return FINE
     return UNKNOWN if status.stale else FINE if status.gate_is_open else CLEAR_NO
+
+
+def _ask_agent(address: str) -> Status:
+    try:
+        return msgspec.json.decode(_fetch(address), type=Status)
+    except msgspec.DecodeError as error:
+        raise UnknownError(
+            f"what listens on {address} is not a nodemuster agent of this version: {error}"
+        ) from None
 
 
 def _fetch(address: str) -> bytes:

@@ -33,7 +33,10 @@ def command(
     It only reads, and needs no agent. Exits 1 if a daemon is down on an online node.
     """
     settings = options.settings(config, **flags)
-    inquiry = with_cluster(settings, lambda api: inquire(api, name, nodes, settings.transient_taints))
+    inquiry = with_cluster(
+        settings,
+        lambda api: inquire(api, name, nodes, settings.transient_taints, options.files_for(settings)),
+    )
     warn(gap.message for gap in inquiry.gaps)
     if output == "table":
         _show(inquiry)

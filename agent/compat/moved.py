@@ -7,7 +7,7 @@ MOVED = {
     "agent.core.admission": {
         "agent.core.evaluation.pool_admission": "MAX_COMBINATIONS Admission settled admit deadlock"
     },
-    "agent.core.catalog": {"agent.core.kinds.catalog": "Catalog catalog_of"},
+    "agent.core.catalog": {"agent.core.kinds.catalog": "P Catalog catalog_of"},
     "agent.core.condition": {
         "agent.core.membership.condition": "MAX_MESSAGE State condition_for own_condition recorded_state"
     },
@@ -114,7 +114,7 @@ MOVED = {
             "MAX_SELECTOR_LENGTH parse_selector"
         )
     },
-    "agent.core.shape": {"agent.core.model.shape": "read describe_value"},
+    "agent.core.shape": {"agent.core.model.shape": "W read describe_value"},
     "agent.core.taints": {
         "agent.core.model.taints": (
             "NO_SCHEDULE NO_EXECUTE PREFER_NO_SCHEDULE daemon_tolerations tolerated toleration_for "
@@ -133,7 +133,7 @@ MOVED = {
     "agent.fleet.explanation": {"agent.fleet.check.explanation": "explain"},
     "agent.fleet.folding": {
         "agent.compat.core_calls": "Judged",
-        "agent.fleet.grouping": "fold judge_group",
+        "agent.fleet.grouping": "J=R fold judge_group",
     },
     "agent.fleet.model": {"agent.compat.core_calls": "catalog_of_files"},
     "agent.fleet.move": {
@@ -146,7 +146,7 @@ MOVED = {
     },
     "agent.fleet.reading": {
         "agent.kube.concurrency": "together",
-        "agent.compat.cluster_calls": "Partial ClusterState read_cluster",
+        "agent.compat.cluster_calls": "T Partial ClusterState read_cluster",
     },
     "agent.fleet.survey": {
         "agent.compat.core_calls": "RUNS",
@@ -197,12 +197,12 @@ MOVED = {
     },
     "agent.kube.mirror": {
         "agent.kube.informer": (
-            "WATCH_SECONDS WATCH_GRACE RECONNECT_SECONDS ABSENT_SECONDS HEALTHY_SECONDS Mirror=Informer "
+            "T WATCH_SECONDS WATCH_GRACE RECONNECT_SECONDS ABSENT_SECONDS HEALTHY_SECONDS Mirror=Informer "
             "running"
         )
     },
     "agent.kube.node_pools": {
-        "agent.compat.cluster_calls": "node_pools list_node_pools read_yurt_pools read_karpenter_pools"
+        "agent.compat.cluster_calls": "T node_pools list_node_pools read_yurt_pools read_karpenter_pools"
     },
     "agent.kube.resources": {"agent.compat.cluster_calls": "RUNTIME_CLASSES resolve_runtime_classes"},
     "agent.web.server": {"agent.web.tls": "HANDSHAKE_SECONDS MAX_HANDSHAKES serve"},

@@ -62,7 +62,8 @@ def overhead(amounts: Overhead) -> str:
     return f"{requests(amounts)}, {count(amounts.pods, 'pod')}"
 
 
-_ALWAYS_UNCHECKED = "the images, and what only the host or the running program can show"
+_ALWAYS_UNCHECKED = "the images, and what only the running program can show"
+_AND = "; and "
 
 
 def unchecked_in(daemons: Iterable[DaemonVerdict], pools: Iterable[PoolVerdict]) -> set[str]:
@@ -80,12 +81,15 @@ def not_checked(names: Iterable[str], source: Literal["files", "cluster", "agent
     lacking = dict.fromkeys(filter(None, map(grants.get, listed)))
     advice = {
         "files": "use --cluster, or add the objects to the files",
-        "cluster": f"{'omit --no-dry-run, and ' * ('dry-run' in listed)}get the right to "
-        f"{', '.join(lacking)}",
+        "cluster": f"get the right to {', '.join(lacking)}",
         "change": "use `nodemuster check --cluster`",
         "agent": "use `nodemuster check --cluster --node NAME`",
     }[source]
+    hints = [advice] if lacking else []
+    if any(check.on_host and check.name in listed for check in CHECKS):
+        hints.append("run the agent as a service, or as a pod with the host-paths component")
     skipped_checks = f"{', '.join(listed)}; " if listed else ""
     return (
-        f"Not checked: {skipped_checks}{_ALWAYS_UNCHECKED}.{f' To check more, {advice}.' if lacking else ''}"
+        f"Not checked: "
+        f"{skipped_checks}{_ALWAYS_UNCHECKED}.{f' To check more, {_AND.join(hints)}.' if hints else ''}"
     )

@@ -1,6 +1,7 @@
 """Process-wide savings, for an agent that shares a small board with its pods."""
 
 import asyncio.sslproto
+import contextlib
 import ctypes
 import importlib
 import os
@@ -33,5 +34,7 @@ def release_free_memory() -> None:
 
 
 def resident_bytes() -> int:
-    with open("/proc/self/statm", "rb") as sizes:
+    """Zero where /proc is another PID namespace's."""
+    with contextlib.suppress(OSError), open("/proc/self/statm", "rb") as sizes:
         return int(sizes.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    return 0

@@ -11,6 +11,7 @@ from agent.core import keys
 from agent.core.membership.patch import HostReport
 from agent.core.model.addresses import Addresses
 from agent.core.results.reasons import Code, Reason
+from agent.daemon.host_answers import HostAnswers
 from agent.host.facts import Facts, read_facts
 from agent.host.labels import report_for
 from agent.host.network import netlink
@@ -36,6 +37,7 @@ class HostMonitor:
         self._absent_before: set[str] = set()
         self._chosen: Addresses | None = None
         self.addresses = AddressFacts()
+        self.answers = HostAnswers()
         self.due = 0.0
 
     async def probe(self, settings: Settings) -> None:

@@ -19,6 +19,8 @@ from agent.daemon.host_monitor import RETRY_SECONDS, HostMonitor
 from agent.daemon.logs import log
 from agent.daemon.notify import Notifier
 from agent.daemon.reconciler import Reconciler
+from agent.daemon.report import report_of
+from agent.daemon.report_publisher import ReportPublisher
 from agent.daemon.snapshot import Board, Counters, Status
 from agent.daemon.state_file import StateFile
 from agent.host.description import describe_host
@@ -69,6 +71,7 @@ class Agent:
             if settings.state_dir and use_cluster and not settings.dry_run
             else None
         )
+        self._publisher = ReportPublisher(self._api, name) if self._api and not settings.dry_run else None
         self._save_due = math.inf
         self._reload_wanted = False
         self._config_problem: Reason | None = None
@@ -84,6 +87,8 @@ class Agent:
         """Until cancelled. Stopping cleans up nothing on the Node."""
         async with self._api or contextlib.nullcontext(), asyncio.TaskGroup() as tasks:
             tasks.create_task(self._host.watch_network())
+            if self._publisher:
+                tasks.create_task(self._publisher.run())
             await self._turning(self._first_local_pass())
             reconciler = None
             if self._api:
@@ -93,10 +98,14 @@ class Agent:
             try:
                 while True:
                     self._wake.clear()
+                    started = time.monotonic()
                     await self._turning(self._pass(reconciler))
                     release_free_memory()
                     due = min(self._host.due, self._save_due, reconciler.due if reconciler else math.inf)
-                    await self._sleep_until(due)
+                    # While the cluster is out of reach no questions are asked, and that time stays in the
+                    # past.
+                    asks_at = self._host.answers.due
+                    await self._sleep_until(min(due, asks_at) if asks_at > started else due)
             finally:
                 self._notifier.send(STOPPING=1)
                 if reconciler:
@@ -108,7 +117,7 @@ class Agent:
         if self._state_file:
             saved = await asyncio.to_thread(self._state_file.load, self._name)
             self._status = saved or self._status
-        self._publish(self._status if self._api else self._judge_standalone())
+        self._publish(self._status if self._api else await self._judge_standalone())
         self.board.first_pass_done = True
         self._notifier.send(READY=1)
 
@@ -122,7 +131,7 @@ class Agent:
         if time.monotonic() >= self._host.due:
             await self._host.probe(self._settings)
         if reconciler is None:
-            self._publish(self._judge_standalone())
+            self._publish(await self._judge_standalone())
             return
         try:
             status = await reconciler.step(self._status, self._settings, self._files)
@@ -134,23 +143,39 @@ class Agent:
             )
             reconciler.due = time.monotonic() + RETRY_SECONDS
         self._publish(status)
+        self._offer_report(reconciler)
         await self._save(status, reconciler.node_uid)
 
+    def _offer_report(self, reconciler: Reconciler) -> None:
+        status, uid, host = self.board.status, reconciler.node_uid, self._host
+        if self._publisher is None:
+            return
+        if uid and _is_settled(status) and status.state is not State.WAITING_FOR_NODE:
+            boot_id = host.facts.boot_id or reconciler.node_boot_id
+            self._publisher.offer(
+                report_of(status, uid, boot_id, host.answers.current, host.addresses.rejected)
+            )
+        else:
+            self._publisher.offer(None)
+
     async def _save(self, status: Status, node_uid: str | None) -> None:
-        settled = not status.stale and all(
-            reason.code not in (Code.STARTING, Code.ANOTHER_AGENT) for reason in status.reasons
-        )
         self._save_due = math.inf
-        if self._state_file and settled and (data := self._state_file.encode_if_changed(status, node_uid)):
+        if (
+            self._state_file
+            and _is_settled(status)
+            and (data := self._state_file.encode_if_changed(status, node_uid))
+        ):
             if not await asyncio.to_thread(self._state_file.save, data):
                 self._save_due = time.monotonic() + SAVE_RETRY_SECONDS
             self._publish(status)
 
-    def _judge_standalone(self) -> Status:
+    async def _judge_standalone(self) -> Status:
         settings, files, host = self._settings, self._files, self._host
         host.choose(settings)
         catalog = build_catalog(files.by_kind, transient_taints=settings.transient_taints)
-        verdict = judge_node(view_of_host(self._name, host.facts, host.report), None, catalog)
+        await host.answers.update(catalog, settings)
+        report = replace(host.report, answers=host.answers.current)
+        verdict = judge_node(view_of_host(self._name, host.facts, report), None, catalog)
         return Status(
             self._name,
             State.STANDALONE,
@@ -173,6 +198,7 @@ class Agent:
             name: getattr(old, name) for name in _NEED_RESTART if getattr(new, name) != getattr(old, name)
         }
         self._settings, self._files, self._host.due = replace(new, **fixed), files, 0
+        self._host.answers.due = 0
         names = ", ".join(
             Settings.__struct_encode_fields__[Settings.__struct_fields__.index(name)] for name in fixed
         )
@@ -190,11 +216,13 @@ class Agent:
             *status.warnings,
             *host.facts.warnings,
             *host.addresses.warnings,
+            *host.answers.warnings,
             *unreadable,
         )
         after = replace(
             status, warnings=warnings, facts=describe_host(host.facts, host.addresses, host.report)
         )
+        host.answers.follow(status)
         if after == before:
             return
         self.board.status = after
@@ -241,8 +269,14 @@ class Agent:
             self._notifier.send(WATCHDOG=1)
 
 
+def _is_settled(status: Status) -> bool:
+    return not status.stale and all(
+        each.code not in (Code.STARTING, Code.ANOTHER_AGENT) for each in status.reasons
+    )
+
+
 def _load_files(settings: Settings) -> manifests.Inventory:
-    files = manifests.load(settings.manifests, keep_going=True)
+    files = manifests.load(settings.manifests, keep_going=True, built_in_profiles=settings.built_in_profiles)
     # The parsed documents and their text are not needed again.
     files.manifests.clear()
     return files

@@ -55,6 +55,11 @@ class Reconciler:
         self._reader.close()
         self._lock.release()
 
+    @property
+    def node_boot_id(self) -> str:
+        node = self._reader.node
+        return node.status.node_info.boot_id if node else ""
+
     def read_again(self) -> None:
         self._reader.due = 0
 
@@ -111,7 +116,9 @@ class Reconciler:
         fresh = reader.is_due(node)
         if fresh:
             await reader.refresh(node, files)
+        has_asked_again = False
         for _ in range(MAX_ROUNDS):
+            await self._host.answers.update(reader.catalog(files, settings), settings)
             latest = reader.node
             usable = (
                 latest is not None and latest.metadata.uid == self.node_uid and not self._obstacle(latest)
@@ -131,6 +138,11 @@ class Reconciler:
                 continue
             if await self._look_closer(decision, last, files):
                 continue
+            # A port's holder may have been a pod that has just gone.
+            if decision.awaited and not has_asked_again:
+                has_asked_again = True
+                if await self._host.answers.ask_again(decision.awaited, settings):
+                    continue
             write = writer.next_write(decision.writes)
             # Only the host's own facts may be written from an old list of DaemonSets.
             if not fresh and (decision.state is not last.state or (write and write.step != FACTS_STEP)):
@@ -174,7 +186,7 @@ class Reconciler:
         symptoms = self._reader.symptoms or Symptoms()
         return Situation(
             node=node,
-            report=replace(self._host.report, addresses=addresses),
+            report=replace(self._host.report, addresses=addresses, answers=self._host.answers.current),
             catalog=self._reader.catalog(files, settings),
             pods=self._reader.pods_with_unscheduled,
             configured_pool=self._host.facts.requested_pool,

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import msgspec
 
-from agent.core.evaluation.diagnosis import failure_of
+from agent.core.evaluation.diagnosis import may_have_events
 from agent.core.evaluation.observation import is_short_of_pods
 from agent.core.model.daemons import Daemon
 from agent.core.model.objects import Pod, WarningEvent
@@ -39,7 +39,7 @@ async def read_symptoms(api: Api, node: str, daemons: Iterable[Daemon], pods: Se
             own = [pod for pod in found if pod.node == node and pod.controller_uid == daemon.uid]
             unscheduled += own
             searched |= {daemon.uid} if is_whole else set()
-        silent = [pod.metadata.uid for pod in own if not failure_of(pod)]
+        silent = [pod.metadata.uid for pod in own if may_have_events(pod)]
         for uid in silent[:1] if own else [daemon.uid] * is_short_of_pods(daemon):
             events += (await _first_page(api, warnings_in(daemon.namespace, uid)))[0]
     return Symptoms(tuple(unscheduled), tuple(events), frozenset(searched))

@@ -1,5 +1,6 @@
 """The daemons that a command judges: the cluster's and the files', as admission would leave their pods."""
 
+from collections.abc import Collection
 from typing import Any
 
 import msgspec
@@ -34,7 +35,9 @@ _CONSULTED: tuple[Kind[Any], ...] = (
 )
 
 
-async def prepare_daemons(api: Api, served: Reading, files: Inventory, *, dry_run: bool) -> list[Daemon]:
+async def prepare_daemons(
+    api: Api, served: Reading, files: Inventory, *, dry_run: bool | Collection[str]
+) -> list[Daemon]:
     daemons = {(each.namespace, each.name): each for each in served.items}
     written = {(each.namespace, each.name): (each, _data_of(each, files)) for each in files.daemons}
 
@@ -54,7 +57,8 @@ async def prepare_daemons(api: Api, served: Reading, files: Inventory, *, dry_ru
         changing = {each.kind for each in pending if _concerns(each, daemon)}
         if changing & {NAMESPACE_KIND, LIMIT_RANGE_KIND}:
             return replace(daemon, live=replace(daemon.live, is_proven=False))
-        if not dry_run or changing or daemon.problem or daemon.deleting:
+        is_asked = dry_run if isinstance(dry_run, bool) else daemon.ref in dry_run
+        if not is_asked or changing or daemon.problem or daemon.deleting:
             return daemon
         data = data_of((daemon.namespace, daemon.name))
         return await after_dry_run(api, daemon, data) if data else daemon

@@ -77,7 +77,7 @@ def _meaning_of(error: ApiError) -> ServerAnswer | None:
 
 def _as_admitted(daemon: Daemon, data: Json, pod: Json) -> Daemon:
     """The controller targets nodes by the template. All that follows sees the pod that came back."""
-    admitted_data = data | {"spec": {"template": pod}}
+    admitted_data = data | {"spec": data["spec"] | {"template": pod}}
     admitted = compile_daemon(shape.pick(admitted_data, DaemonSet), admitted_data)
     added = AddedPlacement(
         tuple(each for each in admitted.node_selector if each not in daemon.node_selector),

@@ -8,6 +8,8 @@ from msgspec.structs import replace
 from agent.core.errors import InputError, did_you_mean, quote
 from agent.core.evaluation.pool_labels import Membership
 from agent.core.kinds.catalog import Catalog
+from agent.core.kinds.kind import Reading
+from agent.core.kinds.node_report import NodeReport
 from agent.core.kinds.pool import Pool
 from agent.core.membership.choice import request_in, stay
 from agent.core.membership.ownership import read_owned
@@ -15,7 +17,7 @@ from agent.core.model.node_pods import NodePods
 from agent.core.model.nodes import NodeView, offline_cause, view_of
 from agent.core.model.objects import Node
 from agent.core.model.pool_names import PoolRef, pools_in
-from agent.core.results.reasons import Answer
+from agent.core.results.reasons import Answer, Code, Reason
 from agent.core.results.verdicts import PoolVerdict
 
 
@@ -39,10 +41,24 @@ class FleetNode(msgspec.Struct, frozen=True, gc=False):
         return pools_in(self.view.labels)
 
 
-def fleet_nodes(nodes: Iterable[Node], catalog: Catalog) -> list[FleetNode]:
+def fleet_nodes(nodes: Iterable[Node], catalog: Catalog, reports: Reading | None = None) -> list[FleetNode]:
     """In order of name. Of two with one name, the later counts."""
     latest = {node.metadata.name: node for node in nodes}
-    return [fleet_node(node, catalog) for _, node in sorted(latest.items())]
+    by_name = {each.name: each for each in reports.items} if reports else {}
+    failure = reports and reports.failure
+    gap = failure if failure and failure.code is not Code.API_FORBIDDEN else None
+    return [
+        _with_report(fleet_node(node, catalog), node, by_name.get(name), gap)
+        for name, node in sorted(latest.items())
+    ]
+
+
+def _with_report(judged: FleetNode, node: Node, report: NodeReport | None, gap: Reason | None) -> FleetNode:
+    if report is None or report.flaw_for(node):
+        return replace(judged, view=replace(judged.view, answers_gap=gap)) if gap else judged
+    return replace(
+        judged, view=replace(judged.view, answers={**report.status.answers, **judged.view.answers})
+    )
 
 
 def fleet_node(node: Node, catalog: Catalog) -> FleetNode:

@@ -6,10 +6,13 @@ from msgspec.structs import replace
 
 from agent.core.checks.quota import has_quota
 from agent.core.checks.targeting import Placement, place
+from agent.core.evaluation.pool_labels import with_pool, without_pool
 from agent.core.kinds.catalog import Catalog
+from agent.core.membership.choice import choose_pool, stay
 from agent.core.model.daemons import Daemon
-from agent.core.model.nodes import view_of
+from agent.core.model.nodes import NodeView
 from agent.core.model.objects import Node
+from agent.fleet.model import FleetNode, fleet_nodes
 
 
 def needs_node_count(daemon: Daemon) -> bool:
@@ -20,7 +23,7 @@ def needs_node_count(daemon: Daemon) -> bool:
 def with_node_counts(catalog: Catalog, nodes: Sequence[Node]) -> Catalog:
     if not any(map(needs_node_count, catalog.daemons)):
         return catalog
-    views = [view_of(node) for node in nodes]
+    views = [_once_joined(node, catalog) for node in fleet_nodes(nodes, catalog)]
     daemons = (
         replace(each, node_count=sum(place(each, view) is Placement.STARTS for view in views))
         if needs_node_count(each)
@@ -28,3 +31,9 @@ def with_node_counts(catalog: Catalog, nodes: Sequence[Node]) -> Catalog:
         for each in catalog.daemons
     )
     return replace(catalog, daemons=tuple(daemons))
+
+
+def _once_joined(node: FleetNode, catalog: Catalog) -> NodeView:
+    view, member = node.view, node.membership
+    choice = stay(view, member, catalog, {}) if member else choose_pool(view, catalog, node.request, {})
+    return with_pool(without_pool(view, member), choice.membership)

@@ -5,13 +5,37 @@ from msgspec.structs import replace
 from agent.core.checks.all import CHECKS
 from agent.core.checks.check import Stage
 from agent.core.model.daemons import Daemon
+from agent.core.model.invocations import image_name
 from agent.core.model.objects import Json
 
-# The fields that the API server fills in, which a file may therefore lack.
-_DEFAULTED = """apiVersion creationTimestamp defaultMode divisor dnsPolicy expirationSeconds failureThreshold
-    hostPort imagePullPolicy kubectl.kubernetes.io/restartedAt periodSeconds protocol restartPolicy
-    schedulerName scheme serviceAccount serviceAccountName successThreshold terminationGracePeriodSeconds
-    terminationMessagePath terminationMessagePolicy timeoutSeconds"""
+# What the API server fills in, where a file has nothing.
+_DEFAULTS = {
+    "apiVersion": "v1",
+    "defaultMode": 0o644,
+    "divisor": "0",
+    "dnsPolicy": "ClusterFirst",
+    "expirationSeconds": 3600,
+    "failureThreshold": 3,
+    "path": "/",
+    "periodSeconds": 10,
+    "protocol": "TCP",
+    "restartPolicy": "Always",
+    "schedulerName": "default-scheduler",
+    "scheme": "HTTP",
+    "successThreshold": 1,
+    "terminationGracePeriodSeconds": 30,
+    "terminationMessagePath": "/dev/termination-log",
+    "terminationMessagePolicy": "File",
+    "timeoutSeconds": 1,
+}
+# These have several spellings and are compared once parsed, or an apply keeps them.
+_PASSED_OVER = {
+    "resources",
+    "hostPort",
+    "serviceAccount",
+    "serviceAccountName",
+    "kubectl.kubernetes.io/restartedAt",
+}
 
 
 def as_replacement(daemon: Daemon, template: Json, served: Daemon, served_template: Json) -> Daemon:
@@ -22,20 +46,27 @@ def as_replacement(daemon: Daemon, template: Json, served: Daemon, served_templa
         if check.stage is Stage.API_SERVER
     ) and (daemon.size, daemon.runtime_class) == (served.size, served.runtime_class)
     live = served.live
-    if not (looks_the_same and _is_same(template, served_template)):
+    if not (
+        looks_the_same and daemon.host_ports == served.host_ports and _is_same(template, served_template)
+    ):
         live = replace(live, replaced=served.size, is_proven=live.is_proven and looks_the_same)
     return replace(daemon, uid=served.uid, live=live)
 
 
-def _is_same(written: object, served: object, key: str = "") -> bool:
+def _is_same(written: object, served: object, default: object = None) -> bool:
     if isinstance(written, list) and isinstance(served, list):
         return len(written) == len(served) and all(map(_is_same, written, served))
-    if isinstance(served, dict) and isinstance(written or {}, dict):
-        fields: Json = written or {}  # type: ignore[assignment]
-        # Quantities have many spellings, and are compared once parsed.
-        return all(
-            _is_same(fields.get(name), served.get(name), name) for name in {*fields, *served} - {"resources"}
-        )
-    if written is None and key in _DEFAULTED.split():
-        return True
-    return written == served or (not written and served is None) or (written is None and served in ("", []))
+    if isinstance(served, dict) and isinstance(fields := written or {}, dict):
+        defaults = _DEFAULTS | {"imagePullPolicy": _default_pull_policy(str(served.get("image")))}
+        names = {*fields, *served} - _PASSED_OVER
+        return all(_is_same(fields.get(name), served.get(name), defaults.get(name)) for name in names)
+    return (
+        written == served
+        or (not written and served is None)
+        or (written is None and served in (default, "", []))
+    )
+
+
+def _default_pull_policy(image: str) -> str:
+    tag = image_name(image).tag
+    return "Always" if tag == "latest" or not (tag or "@" in image) else "IfNotPresent"

@@ -1,5 +1,8 @@
 """The options that the running kernel was built with."""
 
+import contextlib
+import itertools
+import re
 import zlib
 
 from agent.host.root import HostRoot
@@ -7,9 +10,37 @@ from agent.host.root import HostRoot
 _MAX_KERNEL_CONFIG = 2**20
 
 
-def read_kernel_config(root: HostRoot) -> bytes:
-    packed = root.read("proc/config.gz", _MAX_KERNEL_CONFIG)
-    if packed:
-        return zlib.decompressobj(wbits=31).decompress(packed, _MAX_KERNEL_CONFIG)
+_PLACES = (
+    "boot/config-{}",
+    "lib/modules/{}/config",
+    "usr/lib/modules/{}/config",
+    "lib/ostree-boot/config-{}",
+    "usr/lib/ostree-boot/config-{}",
+    "lib/kernel/config-{}",
+    "usr/lib/kernel/config-{}",
+    "lib/modules/{}/build/.config",
+)
+
+
+def read_kernel_config(root: HostRoot, *disks: HostRoot) -> bytes:
+    """Empty where there is none. `root` has /proc, and the `disks` may have the files."""
+    if packed := root.read("proc/config.gz", _MAX_KERNEL_CONFIG):
+        unpacker = zlib.decompressobj(wbits=31)
+        config = unpacker.decompress(packed, _MAX_KERNEL_CONFIG)
+        # In a part of a config, an option that is set would pass for one that is not.
+        if not unpacker.eof:
+            raise ValueError("/proc/config.gz is cut short, or larger than the limit of 1 MiB")
+        return config
     release = root.text("proc/sys/kernel/osrelease")
-    return (root.read(f"boot/config-{release}", _MAX_KERNEL_CONFIG) if release else None) or b""
+    for disk, place in itertools.product(disks or (root,), _PLACES if release else ()):
+        with contextlib.suppress(PermissionError):
+            if found := disk.read(place.format(release), _MAX_KERNEL_CONFIG):
+                return found
+    return b""
+
+
+def option_in(config: bytes, name: str) -> str | None:
+    """`y`, `m` or `n`. None where this is not a whole config."""
+    if found := re.search(rb"(?m)^CONFIG_%s=(.)" % re.escape(name.encode()), config):
+        return {b"m": "m", b"n": "n"}.get(found[1], "y")
+    return "n" if re.search(rb"(?m)^(# )?CONFIG_\w+[= ]", config) else None

@@ -10,6 +10,7 @@ import msgspec
 from agent.core import keys
 from agent.core.errors import FieldError, InputError, closest, printable, quote
 from agent.core.kinds.all import KINDS
+from agent.core.kinds.daemon_profile import BUILT_IN_PROFILE_KIND, PROFILE_KIND
 from agent.core.kinds.daemon_set import DAEMON_SET_KIND
 from agent.core.kinds.karpenter_node_pool import KARPENTER_POOL_KIND, KarpenterPool
 from agent.core.kinds.kind import Kind
@@ -21,12 +22,13 @@ from agent.core.model import shape
 from agent.core.model.daemons import DEFAULT_NAMESPACE, Daemon
 from agent.core.model.names import require_name
 from agent.core.model.objects import Json, Metadata, Node
+from agent.inputs.built_in_profiles import load_built_in_profiles
 from agent.inputs.documents import Document, parse_documents
 from agent.inputs.text import display_name, expand, read_text
 
 _KINDS = {kind.type: kind for kind in KINDS}
 # A document that misspells one of these is an error, since passing over it would lose it in silence.
-_GUARDED = (NODE_KIND, DAEMON_SET_KIND, POOL_KIND, RUNTIME_CLASS_KIND)
+_GUARDED = (NODE_KIND, DAEMON_SET_KIND, POOL_KIND, PROFILE_KIND, RUNTIME_CLASS_KIND)
 
 
 class Manifest(msgspec.Struct, frozen=True):
@@ -88,17 +90,30 @@ class Inventory:
             **self.others,
         }
 
+    @property
+    def built_in(self) -> "Inventory":
+        """Only what does not come from the user's files."""
+        return Inventory(others={BUILT_IN_PROFILE_KIND: self.others.get(BUILT_IN_PROFILE_KIND, [])})
+
     def add(self, kind: Kind[Any], item: object) -> None:
         listed = self.by_kind.get(kind)
         (self.others.setdefault(kind, []) if listed is None else listed).append(item)
 
 
-def load(paths: Iterable[str], *, keep_going: bool = False, namespace: str = DEFAULT_NAMESPACE) -> Inventory:
+def load(
+    paths: Iterable[str],
+    *,
+    keep_going: bool = False,
+    namespace: str = DEFAULT_NAMESPACE,
+    built_in_profiles: bool = True,
+) -> Inventory:
     """With `keep_going`, a bad object is kept as unreadable.
 
     A file that cannot be parsed is always an error.
     """
-    inventory = Inventory()
+    inventory = Inventory(
+        others={BUILT_IN_PROFILE_KIND: list(load_built_in_profiles())} if built_in_profiles else {}
+    )
     for path, named in expand(paths):
         documents = parse_documents(read_text(path), display_name(path))
         if named and not documents:
@@ -193,7 +208,7 @@ def _add(
     if (kind := _KINDS.get(manifest.type)) is None:
         return
     document, data = manifest.document, manifest.data
-    if kind.is_auxiliary:
+    if kind.is_auxiliary and not kind.is_strict:
         if manifest.name:
             _add_auxiliary(manifest, kind, inventory, namespace)
         return
@@ -207,7 +222,7 @@ def _add(
         inventory.warnings.append(
             f"{document.file}: {manifest} replaces the one in {earlier.document.file}, as with kubectl apply"
         )
-    if kind is POOL_KIND:
+    if kind.group == keys.GROUP:
         document.refuse_repeated_keys()
     inventory.warnings += [
         f"{document.file}:{line}: the key {quote(key)} is repeated; its last value counts"
@@ -243,9 +258,12 @@ def _refuse_near_miss(manifest: Manifest) -> None:
             raise FieldError(
                 ("apiVersion",), f"must be {api_version} for a {kind}, not {quote(manifest.api_version)}"
             )
-        alike = group == keys.GROUP or closest(unicodedata.normalize("NFKC", kind), [known_kind], 0.85)
+        alike = closest(unicodedata.normalize("NFKC", kind), [known_kind], 0.85)
         if group == known_group and kind != known_kind and alike:
             raise FieldError(("kind",), f"{quote(kind)} is not a kind; did you mean {known_kind}?")
+    if group == keys.GROUP and manifest.type not in _KINDS:
+        meant = closest(kind, [each.name for each in KINDS if each.group == group]) or POOL_KIND.name
+        raise FieldError(("kind",), f"{quote(kind)} is not a kind; did you mean {meant}?")
 
 
 def _add_unreadable(manifest: Manifest, cause: str, inventory: Inventory) -> None:

@@ -66,6 +66,8 @@ class Settings(Wire, frozen=True):
     addresses: AddressSettings = field(default_factory=AddressSettings)
     log_format: str = "auto"
     log_level: str = "info"
+    host_paths_root: str | None = None
+    built_in_profiles: bool = True
 
 
 def load_settings(config: str | None, flags: Mapping[str, Any], environ: Mapping[str, str]) -> Settings:

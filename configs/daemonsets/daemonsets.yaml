@@ -1,13 +1,9 @@
-# Examples for the pools in ../pools. The images are placeholders.
+# Examples for the pools in ../pools. The images at example.com are placeholders.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
   name: log-shipper
   namespace: kube-system
-  annotations:
-    nodemuster.io/platforms: linux/amd64,linux/arm64
-    # Its allocator was built for 4 KiB pages, and aborts on a Raspberry Pi 5's default kernel.
-    nodemuster.io/needs: nodemuster.io/page-size=4096
 spec:
   selector:
     matchLabels: {app: log-shipper}
@@ -27,7 +23,8 @@ spec:
         - {key: nodemuster.io/dedicated, operator: Exists}
       containers:
         - name: shipper
-          image: registry.example.com/log-shipper:1.4
+          # A built-in profile knows that this image aborts on a Raspberry Pi 5's default kernel.
+          image: cr.fluentbit.io/fluent/fluent-bit:4.0.5
           resources:
             requests: {cpu: 100m, memory: 50Mi}
 ---

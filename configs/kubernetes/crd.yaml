@@ -152,3 +152,197 @@ spec:
                   <<: *name
                   maxLength: 63
                   description: Members also join this OpenYurt NodePool, once. That restarts their containers.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: daemonprofiles.nodemuster.io
+spec:
+  group: nodemuster.io
+  scope: Cluster
+  names: {kind: DaemonProfile, listKind: DaemonProfileList, plural: daemonprofiles, singular: daemonprofile}
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - {name: Images, type: string, jsonPath: .spec.images}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          description: What a daemon needs from a host. It replaces the built-in profile of the same name.
+          type: object
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata: {type: object}
+            spec:
+              type: object
+              x-kubernetes-validations:
+                - rule: >-
+                    !has(self.rules) || size(self.rules) == 0 ||
+                    has(self.images) && size(self.images) > 0 || has(self.daemonSets) && size(self.daemonSets) > 0
+                  message: a profile with rules must have images or daemonSets that they apply to
+              properties:
+                images:
+                  description: Repositories, with no tag. Any container counts, and so does a mirror's copy.
+                  type: array
+                  maxItems: 64
+                  items: {type: string, maxLength: 512, pattern: '^([A-Za-z0-9_.-]+(:[0-9]+)?/)?[a-z0-9][a-z0-9._/-]*$'}
+                daemonSets:
+                  description: By name or selector, as in a Pool.
+                  type: array
+                  maxItems: 64
+                  items:
+                    type: object
+                    x-kubernetes-validations:
+                      - rule: has(self.name) != has(self.selector)
+                        message: must have either a name or a selector
+                    properties:
+                      namespace: &name
+                        type: string
+                        maxLength: 253
+                        pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$'
+                      name: *name
+                      selector:
+                        type: object
+                        properties:
+                          matchLabels: {type: object, additionalProperties: {type: string, maxLength: 63}}
+                          matchExpressions:
+                            type: array
+                            items:
+                              type: object
+                              required: [key, operator]
+                              properties:
+                                key: {type: string}
+                                operator: {type: string, enum: [In, NotIn, Exists, DoesNotExist]}
+                                values: {type: array, items: {type: string}}
+                rules:
+                  type: array
+                  maxItems: 64
+                  items:
+                    type: object
+                    properties:
+                      versions:
+                        description: The image tags that it applies to, like ">=0.26,<2".
+                        type: string
+                        maxLength: 128
+                        pattern: '^ *(>=|<=|!=|==|>|<|=)? *v?[0-9]{1,9}(\.[0-9]{1,9}){0,3} *(, *(>=|<=|!=|==|>|<|=)? *v?[0-9]{1,9}(\.[0-9]{1,9}){0,3} *)*$'
+                      checked:
+                        description: The last version that it was checked for. For a later or unknown one it only warns.
+                        type: string
+                        pattern: '^v?[0-9]{1,9}(\.[0-9]{1,9}){0,3}$'
+                      architectures:
+                        description: It applies only on nodes of these.
+                        type: array
+                        items: {type: string, pattern: '^[a-z0-9]{1,16}$'}
+                      when: &settings
+                        description: It applies when all of `when` hold, and none of `unless`.
+                        type: array
+                        maxItems: 16
+                        items:
+                          type: object
+                          x-kubernetes-validations:
+                            - rule: has(self.arg) != has(self.env)
+                              message: must have either an arg or an env
+                          properties:
+                            arg: {type: string, minLength: 1, maxLength: 128}
+                            env: {type: string, minLength: 1, maxLength: 128}
+                            values: {type: array, items: {type: string, maxLength: 40}}
+                      unless: *settings
+                      severity: {type: string, enum: [Refuse, Warn]}
+                      source: {description: Where this is written down., type: string, maxLength: 512}
+                      fix: {description: Advice to add to the reason., type: string, maxLength: 512}
+                      platforms:
+                        type: array
+                        items: {type: string, pattern: '^[A-Za-z0-9_-]+/[A-Za-z0-9_-]+(/[A-Za-z0-9_.-]+)?$'}
+                      needs: {description: A label selector for the node., type: string, maxLength: 4096}
+                      kernel:
+                        type: string
+                        maxLength: 128
+                        pattern: '^ *(>=|<=|!=|==|>|<|=) *v?[0-9]{1,9}(\.[0-9]{1,9}){0,3} *(, *(>=|<=|!=|==|>|<|=)? *v?[0-9]{1,9}(\.[0-9]{1,9}){0,3} *)*$'
+                      exceptKernels:
+                        description: Patterns of kernel releases on which it does not apply, such as those with backports.
+                        type: array
+                        items: {type: string, maxLength: 64}
+                      kernelConfig:
+                        type: array
+                        items: {type: string, pattern: '^[A-Z0-9][A-Za-z0-9_]{0,79}$'}
+                      modules: &modules
+                        type: array
+                        items: {type: string, pattern: '^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$'}
+                      modulesLoaded: *modules
+                      btf: {type: boolean}
+                      cgroupVersion: {type: integer, enum: [1, 2]}
+                      sysctls:
+                        type: object
+                        maxProperties: 64
+                        additionalProperties: {x-kubernetes-int-or-string: true}
+                      programs:
+                        type: array
+                        items: {type: string, pattern: '^[A-Za-z0-9_][A-Za-z0-9_.+-]{0,63}$'}
+                      paths:
+                        type: array
+                        items:
+                          type: object
+                          required: [path]
+                          properties:
+                            path: {type: string, maxLength: 1024, pattern: '^/'}
+                            type: {type: string, enum: [Directory, File, Socket, CharDevice, BlockDevice]}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: nodereports.nodemuster.io
+spec:
+  group: nodemuster.io
+  scope: Cluster
+  names: {kind: NodeReport, listKind: NodeReportList, plural: nodereports, singular: nodereport}
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - {name: Pool, type: string, jsonPath: .status.pool}
+        - {name: State, type: string, jsonPath: .status.state}
+        - {name: Platform, type: string, jsonPath: .status.facts.platform}
+        - {name: Kernel, type: string, jsonPath: .status.facts.kernel}
+        - {name: Board, type: string, jsonPath: .status.facts.board}
+        - {name: Address, type: string, jsonPath: .status.address}
+        - {name: Reason, type: string, jsonPath: ".status.reasons[0].code"}
+        - {name: Agent, type: string, jsonPath: .status.agentVersion, priority: 1}
+      schema:
+        openAPIV3Schema:
+          description: What a node's agent sees there. It has the Node's name, and only that agent writes it.
+          type: object
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata: {type: object}
+            status:
+              type: object
+              # Otherwise managedFields would repeat every key.
+              x-kubernetes-map-type: atomic
+              properties:
+                version: {description: The format of this status., type: integer}
+                agentVersion: &word {type: string, maxLength: 128}
+                nodeUid: *word
+                bootId: *word
+                state: *word
+                pool: *word
+                address: *word
+                reasons: &reasons
+                  type: array
+                  maxItems: 16
+                  items:
+                    type: object
+                    properties:
+                      code: *word
+                      message: {type: string, maxLength: 1024}
+                warnings: *reasons
+                facts: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                answers:
+                  description: The host's answers, by question.
+                  type: object
+                  maxProperties: 2048
+                  additionalProperties: {type: string, maxLength: 512}

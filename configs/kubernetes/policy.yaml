@@ -131,3 +131,37 @@ metadata:
 spec:
   policyName: nodemuster-agent-events
   validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nodemuster-agent-reports
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [nodemuster.io], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [nodereports]}
+  matchConditions:
+    - name: is-an-agent
+      expression: request.userInfo.username.matches('^system:serviceaccount:[^:]+:.*nodemuster-agent')
+  variables:
+    - name: ownNode
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('')
+  validations:
+    - expression: variables.ownNode != '' && object.metadata.name == variables.ownNode
+      reason: Forbidden
+      message: a node may write only its own NodeReport
+    # A finalizer would keep the report after its Node has gone.
+    - expression: >-
+        dyn(object).metadata.?ownerReferences.orValue([]).map(o, o.kind + '/' + o.name) == ['Node/' + variables.ownNode] &&
+        size(dyn(object).metadata.?finalizers.orValue([])) == 0
+      reason: Forbidden
+      message: a NodeReport is owned by its Node alone, and has no finalizers
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: nodemuster-agent-reports
+spec:
+  policyName: nodemuster-agent-reports
+  validationActions: [Deny]

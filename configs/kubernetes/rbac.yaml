@@ -18,6 +18,9 @@ rules:
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}
   - {apiGroups: [apps.openyurt.io], resources: [nodepools], verbs: [list]}
+  - {apiGroups: [nodemuster.io], resources: [daemonprofiles], verbs: [list]}
+  # An admission policy holds each node to its own report.
+  - {apiGroups: [nodemuster.io], resources: [nodereports], verbs: [get, create, patch]}
   # Read only for a required daemon that has no Ready pod on the node. Without one, that check is skipped.
   - {apiGroups: [""], resources: [namespaces, serviceaccounts, persistentvolumeclaims], verbs: [get]}
   - {apiGroups: [""], resources: [limitranges, resourcequotas], verbs: [list]}

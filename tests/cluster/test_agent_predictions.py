@@ -72,7 +72,7 @@ def test_it_waits_for_a_missing_account_and_reads_nothing_more_once_ready(plane,
     for _ in range(2):
         mark = plane.audit_mark()
         wait_for(lambda mark=mark: read_since(mark).count("daemonsets") >= 2, "two more readings")
-    assert set(read_since(mark)) == {"daemonsets", "pods"}
+    assert set(read_since(mark)) - {"nodereports"} == {"daemonsets", "daemonprofiles", "pods"}
 
 
 def test_with_the_released_grants_it_joins_as_before(cluster, start, name):

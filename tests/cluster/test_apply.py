@@ -14,7 +14,7 @@ from tests.lab.control_plane import ControlPlane
 from tests.lab.deploying import RBAC, Running, admission_server, crd, rbac, thing, webhook
 from tests.lab.waiting import wait_for
 
-POOL_CRD = yaml.safe_load((PROJECT / "configs/kubernetes/crd.yaml").read_text())
+POOL_CRD = next(yaml.safe_load_all((PROJECT / "configs/kubernetes/crd.yaml").read_text()))
 READY = {"status": {"replicas": 1, "readyReplicas": 1}}
 WEBHOOKS = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations"
 

@@ -117,6 +117,11 @@ def rival(rng, name, on):
     return daemon_set(name, nodeSelector={"kubernetes.io/hostname": on}, **kept)
 
 
+def misfits(verdict):
+    # Some generated memory limits are too small for a container to start, which no scheduler minds.
+    return {reason["code"] for reason in verdict["reasons"]} - {"InvalidContainer"}
+
+
 def test_fit_and_requests_equal_the_schedulers(own_plane, tmp_path):
     cluster, rng = own_plane.cluster, random.Random(SEED)
     nodes, daemons = [], []
@@ -151,12 +156,12 @@ def test_fit_and_requests_equal_the_schedulers(own_plane, tmp_path):
         assert verdict["requests"]["memoryBytes"] == pytest.approx(
             counted.get((pod_name, "memory"), 0), abs=1
         ), ref
-        codes = {reason["code"] for reason in verdict["reasons"]}
+        codes = misfits(verdict)
         # Which of two rivals loses is a race. The rest is decided for each pod.
         if not codes or "InsufficientResource" in codes:
             assert bound is (not codes), (ref, verdict)
         crowded |= set() if bound else {name}
         predicted |= {name} if codes else set()
     assert crowded == predicted
-    seen = collections.Counter(reason["code"] for pair in pods for reason in verdicts[pair]["reasons"])
+    seen = collections.Counter(code for pair in pods for code in misfits(verdicts[pair]))
     assert len(seen) == 4 and len(crowded) < len(nodes), seen

@@ -204,3 +204,53 @@ def test_why_covers_full_and_untargeted_nodes_and_only_reads(plane, cluster, com
     assert missing.returncode == 2 and "did you mean default/d?" in missing.stderr
     cluster.grant("viewer", ["get", "list"], "nodes", "daemonsets")
     assert command("why", "d", user="viewer").returncode == 3
+
+
+def test_a_saved_manifest_keeps_its_pods_evidence_unless_it_differs(cluster, verdicts, tmp_path):
+    def probed(**more):
+        return daemon_set("d", containers=[container(livenessProbe={"httpGet": {"port": 80}}, **more)])
+
+    cluster.add_node(node("a"))
+    cluster.create(probed(imagePullPolicy="Always"))
+    cluster.run_daemon("default/d", "a", **CRASHING)
+    for each, runs in ((probed(imagePullPolicy="Always"), "no"), (probed(), "yes")):
+        assert verdicts("-f", save(tmp_path / "d.yaml", each))["a"]["runs"] == runs
+
+
+def test_a_kept_pod_that_fails_is_a_problem_and_a_blind_user_is_not_told_otherwise(cluster, command):
+    for name in "ab":
+        cluster.add_node(node(name))
+    cluster.create(daemon_set("d"))
+    cluster.run_daemon("default/d", "a", **CRASHING)
+    cluster.patch_node("a", taints=[{"key": "a", "effect": "NoSchedule"}])
+    assert "default/d: cannot run on 1 node (a)" in command("check", "--cluster", "--summary").stdout
+    cluster.grant("viewer", ["get", "list"], "nodes", "daemonsets", "pools")
+    blind = command("check", "--cluster", "--summary", user="viewer").stdout
+    assert "No problems" not in blind and "Not Ready: " in blind
+
+
+def test_a_daemon_that_a_new_one_would_preempt_gets_the_no(cluster, command, tmp_path):
+    cluster.add_node(node("a"))
+    cluster.create(daemon_set("old", requests={"cpu": "3"}))
+    cluster.run_daemon("default/old", "a")
+    new = daemon_set("new", requests={"cpu": "3"}, priorityClassName="system-node-critical")
+    result = command("check", "--cluster", "--summary", "-f", save(tmp_path / "new.yaml", new))
+    assert result.returncode == 1 and "default/old: does not fit" in result.stdout
+
+
+def test_diff_asks_the_server_and_counts_the_nodes_that_will_join(cluster, command, tmp_path):
+    for name in "abc":
+        cluster.add_node(node(name))
+    joining = pool("p", labels={"tier": "a"}), daemon_set("d", nodeSelector={"tier": "a"})
+    for room, status in (("3", 0), ("2", 1)):
+        assert (
+            command(
+                "diff", "-f", save(tmp_path / "q.yaml", *joining, quota("default", {"pods": room}))
+            ).returncode
+            == status
+        )
+    for each in refusing_policy("default", "not today"):
+        cluster.create(each)
+    file = save(tmp_path / "d.yaml", daemon_set("d"))
+    wait_for(lambda: "not today" in command("diff", "-f", file).stdout, "the policy")
+    assert command("diff", "-f", file, "--no-dry-run").returncode == 0

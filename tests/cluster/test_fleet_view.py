@@ -63,7 +63,9 @@ def test_diff_fails_a_change_that_loses_a_daemon_and_writes_nothing(plane, clust
     assert result.stdout.startswith(
         "this change takes kube-system/cni off 2 nodes and degrades pool edge-arm"
     )
-    assert {each["verb"] for each in plane.audit(mark)} - {"get"} == {"list"}
+    assert {each["verb"] for each in plane.audit(mark) if "dryRun=All" not in each["requestURI"]} - {
+        "get"
+    } == {"list"}
 
 
 def test_kubectls_output_reads_like_the_cluster(cluster, command):

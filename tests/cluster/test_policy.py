@@ -193,7 +193,7 @@ def test_the_policies_pass_the_api_servers_type_check(plane):
         results = [each["status"].get("typeChecking") for each in listed]
         return None not in results and results
 
-    assert wait_for(checked, "the type check") == [{}, {}]
+    assert wait_for(checked, "the type check") == [{}, {}, {}]
 
 
 def test_an_overlay_that_renames_the_agent_does_not_free_it(plane, agent, tmp_path):
@@ -245,3 +245,45 @@ def test_a_bare_node_and_a_crowded_one_can_both_be_labelled(plane, agent):
         client = client_for(plane, token_on(plane, name))
         patch = metadata(labels={f"example.com/{n}": "a" for n in range(128)})
         assert refusal(client, f"{NODES}/{name}", patch) == ""
+
+
+@pytest.fixture(scope="module")
+def report_writers(plane, agent):
+    """Both credentials that an agent on the Node `own` may have."""
+    plane.cluster.kubectl("apply", "-f", MANIFESTS / "components/kubelet-read/rbac.yaml")
+    token = plane.cluster.request(
+        "POST", f"/api/v1/namespaces/{NAMESPACE}/serviceaccounts/nodemuster-agent/token", {}
+    )
+    kubelet = plane.kubeconfig_as(f"system:node:{OWN}", "system:nodes")
+    pod = plane.kubeconfig_for("pod", {"token": token_on(plane, OWN)})
+    return {
+        "kubelet": kubelet,
+        "pod": pod,
+        "unbound": plane.kubeconfig_for("unbound", {"token": token["status"]["token"]}),
+    }
+
+
+@pytest.mark.parametrize("who", ["kubelet", "pod"])
+def test_an_agent_may_write_only_its_own_report(plane, report_writers, who):
+    def refused(name, owner=None, writer=who, **metadata):
+        owners = [{"apiVersion": "v1", "kind": "Node", "name": owner or name, "uid": "1"}]
+        head = {"apiVersion": "nodemuster.io/v1", "kind": "NodeReport"}
+        body = yaml.dump(head | {"metadata": {"name": name, "ownerReferences": owners, **metadata}})
+        flags = (
+            f"--kubeconfig={report_writers[writer]}",
+            "--server-side",
+            "--dry-run=server",
+            "--validate=false",
+        )
+        return plane.cluster.kubectl("apply", "-f-", *flags, input=body, check=False).stderr
+
+    wait_for(lambda: "only its own NodeReport" in refused(OTHER), "the policy", detail=lambda: refused(OTHER))
+    assert refused(OWN) == ""
+    assert "owned by its Node" in refused(OWN, owner=OTHER) and "finalizers" in refused(
+        OWN, finalizers=["a.b/c"]
+    )
+    assert "only its own NodeReport" in refused(OWN, writer="unbound")
+    deleting = plane.cluster.kubectl(
+        "delete", "nodereport", OTHER, f"--kubeconfig={report_writers[who]}", check=False
+    )
+    assert "forbidden" in deleting.stderr

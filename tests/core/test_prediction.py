@@ -6,7 +6,17 @@ from agent.core.errors import FieldError
 from agent.core.kinds.pool import POOL_KIND
 from tests.lab.agents import codes, messages
 from tests.lab.judging import judge, judge_daemon, judge_pool
-from tests.lab.objects import TOLERATE_ALL, container, daemon_set, manifest, node, pod_terms, pool, taint
+from tests.lab.objects import (
+    TOLERATE_ALL,
+    container,
+    daemon_set,
+    manifest,
+    node,
+    pod_terms,
+    pool,
+    quota,
+    taint,
+)
 
 KATA = manifest("RuntimeClass", "sandbox", handler="kata")
 GPU = [container(limits={"example.com/gpu": "1"})]
@@ -111,3 +121,23 @@ def test_a_pool_can_ignore_predictions_but_not_targeting(spec, ignored, admitted
 def test_a_misspelled_code_to_ignore_is_refused_in_a_file():
     with pytest.raises(FieldError, match="did you mean NodeFull"):
         POOL_KIND.parse(pool("p", ignore=["NodeFul"]))
+
+
+def test_under_disk_pressure_only_a_critical_daemon_runs():
+    pressed = node("a")
+    pressed["status"]["conditions"].append({"type": "DiskPressure", "status": "True"})
+    assert codes(judge_daemon(pressed, daemon_set("d"))) == {"NodeUnderPressure"}
+    assert judge_daemon(pressed, daemon_set("d", priorityClassName="system-node-critical"))["runs"] == "yes"
+
+
+def test_a_pools_daemons_share_their_quota():
+    objects = daemon_set("a"), daemon_set("b"), pool("p", requires=["a", "b"])
+    assert codes(judge_pool(node("n"), *objects, quota("default", {"pods": "1"}))) == {"QuotaExceeded"}
+    assert judge_pool(node("n"), *objects, quota("default", {"pods": "2"}))["admitted"] == "yes"
+
+
+def test_surge_with_a_host_port_warns():
+    daemon = daemon_set("d", containers=[container(ports=[{"containerPort": 1, "hostPort": 1}])])
+    daemon["spec"]["updateStrategy"] = {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}
+    verdict = judge_daemon(node("a"), daemon)
+    assert (verdict["runs"], codes(verdict)) == ("yes", {"HostPortConflict"})

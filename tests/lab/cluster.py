@@ -18,6 +18,8 @@ PODS = "/api/v1/pods"
 EVENTS = "/api/v1/namespaces/default/events"
 DAEMON_SETS = "/apis/apps/v1/daemonsets"
 POOLS = "/apis/nodemuster.io/v1/pools"
+PROFILES = "/apis/nodemuster.io/v1/daemonprofiles"
+REPORTS = "/apis/nodemuster.io/v1/nodereports"
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 MERGE, STRATEGIC = "application/merge-patch+json", "application/strategic-merge-patch+json"
 
@@ -128,9 +130,16 @@ class Cluster:
         wait_for(lambda: self.request("POST", reviews, review)["status"]["allowed"], "the grant")
 
     def install_crd(self, crd=None):
-        """The Pool CRD, unless given another."""
-        crd = crd or yaml.safe_load((PROJECT / "configs/kubernetes/crd.yaml").read_text())
-        self.apply(crd)
+        """The project's own, unless given another."""
+        crds = (
+            [crd] if crd else list(yaml.safe_load_all((PROJECT / "configs/kubernetes/crd.yaml").read_text()))
+        )
+        for each in crds:
+            self.apply(each)
+        for each in crds:
+            self._wait_until_served(each)
+
+    def _wait_until_served(self, crd):
         spec = crd["spec"]
         plural = spec["names"]["plural"]
         for version in (each["name"] for each in spec["versions"] if each["served"]):
@@ -206,7 +215,7 @@ class Cluster:
 
     def clear(self):
         """Removes what tests usually make. Nothing here collects garbage, so pods are deleted too."""
-        for path in (POOLS, NODES, EVENTS, "/apis/node.k8s.io/v1/runtimeclasses"):
+        for path in (POOLS, PROFILES, REPORTS, NODES, EVENTS, "/apis/node.k8s.io/v1/runtimeclasses"):
             self.raw("DELETE", path)
         for path in (DAEMON_SETS, PODS):
             prefix, _, plural = path.rpartition("/")

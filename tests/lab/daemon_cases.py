@@ -273,6 +273,13 @@ def _starting():
             securityContext={"runAsNonRoot": True, "runAsUser": 0},
             main=actor(securityContext={"runAsUser": 7}),
         ),
+        case("image-name", "InvalidContainer", main=actor(image="example.invalid/UPPER:1")),
+        case(
+            "sub-path",
+            "NOPE",
+            volumes=[{"name": "v", "emptyDir": {}}],
+            main=actor(volumeMounts=[MOUNT[0] | {"subPathExpr": "$(NOPE)"}]),
+        ),
         case("sysctl-safe", securityContext=sysctl("net.ipv4.tcp_syncookies", "1")),
     ]
 
@@ -290,11 +297,6 @@ def _not_knowable():
             main=actor(image="example.invalid/absent:1", imagePullPolicy="Never"),
         ),
         unforeseen(
-            "host-path",
-            "hostPath type check failed",
-            **mounting(hostPath={"path": "/absent", "type": "Directory"}),
-        ),
-        unforeseen(
             "handler",
             "no runtime for",
             manifest("RuntimeClass", "kata", handler="kata"),
@@ -303,6 +305,14 @@ def _not_knowable():
         unforeseen("sysctl-unsafe", "net.core.somaxconn", securityContext=sysctl("net.core.somaxconn", "64")),
         unforeseen("unready", "Readiness probe failed", main=actor(readinessProbe=probe)),
         unforeseen("crash", "no licence", main=actor("exit", "3", "no licence \x1b[2J")),
+        unforeseen("killed", "Liveness probe failed", main=actor(livenessProbe=probe)),
+        unforeseen(
+            "sidecar-quits",
+            "container side",
+            initContainers=[
+                actor("exit", "0", "done", name="side", restartPolicy="Always", startupProbe=probe)
+            ],
+        ),
         unforeseen("quits", "exit code 0", main=actor("exit", "0", "done")),
         unforeseen(
             "init-crash", "container setup", initContainers=[actor("exit", "1", "oops", name="setup")]

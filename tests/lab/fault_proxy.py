@@ -179,7 +179,8 @@ class FaultProxy:
         return [c for c in self.calls[since:] if verb in (None, c.verb) and resource in (None, c.resource)]
 
     def writes(self, since=0):
-        return [call for call in self.calls[since:] if call.is_write]
+        """Apart from the NodeReport's, which follow in their own time."""
+        return [call for call in self.calls[since:] if call.is_write and call.resource != "nodereports"]
 
     def wait_for_calls(self, count, verb=None, resource=None, since=0):
         return wait_for(

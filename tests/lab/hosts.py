@@ -46,6 +46,7 @@ def write(folder, files):
         file = _vacate(Path(folder) / path)
         if content is not None:
             file.write_bytes(content.encode() if isinstance(content, str) else content)
+            file.chmod(0o755 if file.parent.name.endswith("bin") else 0o644)
     return Path(folder)
 
 
@@ -70,3 +71,18 @@ def _vacate(file):
     file.parent.mkdir(parents=True, exist_ok=True)
     file.unlink(missing_ok=True)
     return file
+
+
+RELEASE = "6.8.0-1010-raspi"
+
+
+def modules(loaded=(), built_in=(), installed=(), release=RELEASE):
+    """The files of a host with these modules, for `write`."""
+    return {
+        "proc/sys/kernel/osrelease": release,
+        "proc/modules": "".join(f"{each} 16384 0 - Live 0x0\n" for each in loaded),
+        f"lib/modules/{release}/modules.builtin": "".join(f"kernel/a/{each}.ko\n" for each in built_in),
+        f"lib/modules/{release}/modules.dep": "".join(
+            f"kernel/b/{each}.ko.zst: kernel/c.ko.xz\n" for each in (*loaded, *installed)
+        ),
+    }

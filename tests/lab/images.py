@@ -17,7 +17,7 @@ int main(void) { signal(SIGTERM, _exit); for (;;) pause(); }
 
 ACTOR = "example.invalid/actor:1"
 _ACTOR_SOURCE = r"""
-#include <netinet/in.h>
+#include <arpa/inet.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -29,6 +29,7 @@ int main(int count, char **words) {
   if (!strcmp(role, "trap")) __builtin_trap();
   if (!strcmp(role, "bind")) {
     struct sockaddr_in any = {.sin_family = AF_INET, .sin_port = htons(atoi(words[2]))};
+    if (count > 3) inet_pton(AF_INET, words[3], &any.sin_addr);
     int fd = socket(AF_INET, SOCK_STREAM, 0);
     if (bind(fd, (void *)&any, sizeof any) || listen(fd, 9)) { perror("bind"); return 1; }
   }

@@ -66,9 +66,9 @@ def kubelet_program():
 
 
 class Kubelet:
-    """`etc` is a folder that the node sees on top of this machine's /etc."""
+    """`etc` is a folder that the node sees on top of this machine's /etc. `setup` has shell commands."""
 
-    def __init__(self, folder, name, plane, archives, *flags):
+    def __init__(self, folder, name, plane, archives, *flags, setup=()):
         self._folder = folder = Path(folder)
         self.etc = folder / "etc"
         for part in ("etc", "etc-work", "lib/cni-config", "log"):
@@ -95,6 +95,7 @@ class Kubelet:
             "mount -t overlay -o lowerdir=/etc,upperdir=etc,workdir=etc-work etc /etc",
             "mount --bind lib /var/lib",
             "mount --bind log /var/log",
+            *setup,
             "mount --make-rshared /",
             "containerd --config containerd.toml >containerd.log 2>&1 &",
             "until ctr version >/dev/null 2>&1; do sleep 0.1; done",

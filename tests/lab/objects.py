@@ -185,3 +185,13 @@ def refusing_policy(namespace, message):
         ),
         manifest("ValidatingAdmissionPolicyBinding", namespace, spec=binding),
     ]
+
+
+def profile(name, *rules, images=("example.invalid/daemon",), **spec):
+    spec |= {"images": list(images), "rules": list(rules)}
+    return {
+        "apiVersion": "nodemuster.io/v1",
+        "kind": "DaemonProfile",
+        "metadata": {"name": name},
+        "spec": spec,
+    }

@@ -7,8 +7,9 @@ import zipfile
 import pytest
 
 from agent import __version__
-from tests.lab import PROJECT, objects
+from tests.lab import PROJECT, host_cases, objects
 from tests.lab.agents import codes, messages
+from tests.lab.cluster import REPORTS
 from tests.lab.control_plane import ControlPlane
 from tests.lab.debian import debian_root
 from tests.lab.sandbox import HOST_IP, closed_network, run
@@ -113,6 +114,30 @@ def test_the_sandbox_hides_no_fact(host):
     outside = json.loads(host.run("nodemuster", "facts", "-o", "json").stdout)
     assert inside["failedProbes"] == {}
     assert inside["labels"] == outside["labels"]
+
+
+def test_it_foresees_paths_and_ports_and_never_calls_a_hidden_path_missing(host, plane):
+    hidden = ("/home/a", "/run/containerd/containerd.sock", "/tmp/a", "/dev/a")
+    release = host.run("uname", "-r").stdout.strip()
+    host.run(
+        "sh", "-ec", "\n".join((*host_cases.SETUP, "mkdir -p /run/containerd", f"touch {' '.join(hidden)}"))
+    )
+    host.write(f"/usr/lib/modules/{release}/modules.builtin", "kernel/invented.ko\n")
+    host.write(CONFIG, f"{host.path(CONFIG).read_text()}\npool: none\n")
+    rules = [{"paths": [{"path": each} for each in hidden], "modules": ["invented"], "programs": ["sh"]}]
+    for each in (*host_cases.manifests(), objects.profile("p", *rules, images=["example.invalid/other"])):
+        plane.cluster.create(each)
+    join_like_kubeadm(host, plane)
+    with host_cases.ports_held():
+        host.run("systemctl", "restart", "nodemuster")
+        status = host.wait_for_status(
+            lambda status: len(status["pools"]) == len(host_cases.RUNS), "the verdicts"
+        )
+        assert host_cases.admitted(status["pools"]) == host_cases.RUNS
+        (report,) = host.wait_for(lambda: plane.cluster.list(REPORTS), "the report")
+    answers = report["status"]["answers"]
+    assert {answers[f"path:{each}"] for each in hidden} == {"hidden"}
+    assert (answers["module:invented"], answers["program:sh"]) == ("built-in", "yes")
 
 
 def test_the_unit_is_valid_and_scores_2_or_better(host):

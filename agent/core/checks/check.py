@@ -37,6 +37,7 @@ class Template(msgspec.Struct, frozen=True):
 
     daemon_set: DaemonSet
     pod_data: Json
+    update_strategy: object = None
 
     @property
     def pod(self) -> PodSpec:
@@ -78,6 +79,8 @@ class Reads(msgspec.Struct, frozen=True):
     names: tuple[str, ...] = ()
     # Anything else, as functions of the node. Use the same function object for every daemon.
     traits: tuple[Callable[[NodeView], Hashable], ...] = ()
+    # What it asks of the host. The agent answers these, and no others.
+    questions: tuple[str, ...] = ()
 
 
 # Daemons that are targeted at one node, by their position in the caller's list.
@@ -106,6 +109,8 @@ class Check(Generic[T]):
     declared: Callable[[T], T] | None = None
     # The permission without which it is skipped.
     grant: str = ""
+    # Whether it needs the answers of the node's agent.
+    on_host: bool = False
 
     def value_of(self, daemon: Daemon) -> T | None:
         if self.take and not self.fields:

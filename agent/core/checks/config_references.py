@@ -81,13 +81,14 @@ def _take(template: Template) -> tuple[_Reference, ...]:
     for each in referrers:
         config_map = each.config_map or each.config_map_ref or each.config_map_key_ref
         source = config_map or each.secret or each.secret_ref or each.secret_key_ref
-        if source and not source.optional and source.name != _ROOT_CA:
+        if source and not source.optional:
             kind = CONFIG_MAP_KIND if config_map else SECRET_KIND
             needed[kind, source.name or source.secret_name] |= {
                 source.key,
                 *(item.key for item in source.items),
             }
-    return tuple((kind, name, tuple(sorted(names - {""}))) for (kind, name), names in needed.items() if name)
+    references = ((kind, name, tuple(sorted(names - {""}))) for (kind, name), names in needed.items() if name)
+    return tuple(each for each in references if each[1] != _ROOT_CA or each[2] not in ((), ("ca.crt",)))
 
 
 def _check_reference(reference: _Reference, namespace: str, objects: Objects) -> Finding:

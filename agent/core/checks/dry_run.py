@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from agent.core.checks.check import Check, Stage
 from agent.core.kinds.objects import Objects
 from agent.core.model.daemons import Daemon
-from agent.core.results.reasons import FINE, Answer, combine, skipped
+from agent.core.results.reasons import FINE, Answer, Finding, combine, skipped
 
 _NAME = "dry-run"
 
@@ -13,7 +13,11 @@ _NAME = "dry-run"
 def _amend(_: bool, daemon: Daemon, _objects: Objects) -> Daemon:
     predicted, asked = daemon.reviews.creatable, daemon.dry_run
     if asked and asked.finding.answer is Answer.YES:
-        finding = FINE
+        # The server may exempt the user who asked, and not the controller.
+        finding = Finding(
+            warnings=tuple(each.about("your dry run passed, though") for each in predicted.reasons)
+        )
+        finding = finding if predicted.answer is Answer.NO and not daemon.live.is_proven else FINE
     elif asked and asked.finding.answer is predicted.answer is Answer.NO:
         # A prediction that the server confirms has the better advice.
         finding = predicted
@@ -25,4 +29,10 @@ def _amend(_: bool, daemon: Daemon, _objects: Objects) -> Daemon:
     return replace(daemon, reviews=replace(daemon.reviews, creatable=finding))
 
 
-DRY_RUN_CHECK = Check(_NAME, Stage.API_SERVER, None, amend=_amend, grant="create pods")
+DRY_RUN_CHECK = Check(
+    _NAME,
+    Stage.API_SERVER,
+    None,
+    amend=_amend,
+    grant="create pods (for the dry run, unless you turned that off)",
+)

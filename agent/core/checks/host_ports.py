@@ -36,7 +36,9 @@ def _port_conflicts(rivals: Rivals, node: NodeView) -> Iterator[tuple[int, Findi
                 and port.conflicts_with(theirs)
                 and not outranks(rivals[index], rivals[other].priority)
             }
-            if clashing and not holds_place(rivals[index], node):
+            if holds_place(rivals[index], node):
+                clashing = {other for other in clashing if outranks(rivals[other], rivals[index].priority)}
+            if clashing:
                 names = name_some(sorted(rivals[each].ref for each in (index, *clashing)))
                 yield (
                     index,

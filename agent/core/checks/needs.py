@@ -1,39 +1,31 @@
 """What a DaemonSet's `needs` annotation asks of the node's labels."""
 
-import functools
 from operator import attrgetter
 
 from agent.core import keys
 from agent.core.checks.advice import keep_off
 from agent.core.checks.check import Check, Reads, Stage
-from agent.core.errors import closest
 from agent.core.model.cpu_levels import flags_between
+from agent.core.model.needs import fact_meant_by, mistake_in
 from agent.core.model.nodes import NodeView
 from agent.core.model.selectors import Requirement, Selector, parse_selector
 from agent.core.results.reasons import FINE, Code, Finding, combine, no, unknown
 
 
-def _check_need(need: Requirement, node: NodeView) -> Finding:
+def check_need(need: Requirement, node: NodeView) -> Finding:
     wanted = f"needs {str(need).replace(keys.PREFIX, '', 1)}"
     if node.is_unread(need.key):
         return unknown(Code.FACT_UNKNOWN, f"{wanted}; this node's {need.key} is not known")
     value = node.labels.get(need.key)
+    # A Pool or a config may set a label of any name, so only a key that the node lacks can be a mistake.
+    if value is None and (mistake := mistake_in(need.key)):
+        return unknown(Code.INVALID_ANNOTATION, f"its {keys.NEEDS} annotation is malformed: {mistake}")
     if need.holds(value):
         return FINE
     found = f"{wanted}; {need.describe_found(value)}"
-    if value is None and (meant := _fact_meant_by(need.key)):
+    if value is None and (meant := fact_meant_by(need.key)):
         return no(Code.NEED_NOT_MET, f"{found}; did you mean {meant}?")
     return no(Code.NEED_NOT_MET, f"{found}{_missing_flags(need, value, node)}. {keep_off(need)}")
-
-
-@functools.lru_cache(maxsize=256)
-def _fact_meant_by(key: str) -> str | None:
-    """For a fact's label that is misspelled, or lacks its prefix."""
-    name = key.removeprefix(keys.PREFIX)
-    if key in keys.FACT_LABELS or key == keys.POOL or "/" in name:
-        return None
-    meant = closest(name, (each.removeprefix(keys.PREFIX) for each in keys.FACT_LABELS), 0.85)
-    return meant and keys.PREFIX + meant
 
 
 def _missing_flags(need: Requirement, value: str | None, node: NodeView) -> str:
@@ -48,12 +40,17 @@ def _missing_flags(need: Requirement, value: str | None, node: NodeView) -> str:
 
 _LACKING_FLAGS = attrgetter("lacking_flags")
 
+
+def reads_of_needs(needs: Selector) -> Reads:
+    return Reads(needs, traits=(_LACKING_FLAGS,))
+
+
 NEEDS_CHECK = Check[Selector](
     "needs",
     Stage.KUBELET,
     take=lambda template: template.annotation(keys.NEEDS, parse_selector),
-    reads=lambda needs: Reads(needs, traits=(_LACKING_FLAGS,)),
-    judge=lambda needs, _, node: combine(_check_need(need, node) for need in needs),
+    reads=reads_of_needs,
+    judge=lambda needs, _, node: combine(check_need(need, node) for need in needs),
     fields=("needs",),
     declared=lambda needs: needs,
 )

@@ -15,7 +15,7 @@ from agent.core.results.reasons import FINE, Code, Finding, combine, no, unknown
 _ANNOTATED = "it"
 
 
-def _check_offer(offer: Offer, node: NodeView) -> Finding:
+def check_offer(offer: Offer, node: NodeView) -> Finding:
     built_for = f"{offer.source} is built for {', '.join(map(str, offer.platforms))}"
     if node.arch is None:
         return unknown(Code.FACT_UNKNOWN, f"{built_for}; this node does not report its architecture")
@@ -70,14 +70,14 @@ def _take(template: Template) -> tuple[Offer, ...]:
     return (Offer(_ANNOTATED, platforms),) if platforms else ()
 
 
-_READS = Reads(labels=(keys.ARCH, keys.VARIANT), traits=(attrgetter("os", "kubelet_arch"),))
+PLATFORM_READS = Reads(labels=(keys.ARCH, keys.VARIANT), traits=(attrgetter("os", "kubelet_arch"),))
 
 PLATFORMS_CHECK = Check(
     "platforms",
     Stage.KUBELET,
     _take,
-    reads=lambda _: _READS,
-    judge=lambda offers, _, node: combine(_check_offer(offer, node) for offer in offers),
+    reads=lambda _: PLATFORM_READS,
+    judge=lambda offers, _, node: combine(check_offer(offer, node) for offer in offers),
     fields=("offers",),
     declared=lambda offers: tuple(each for each in offers if each.source == _ANNOTATED),
 )

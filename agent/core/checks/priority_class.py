@@ -34,7 +34,7 @@ def _class_of(name: str, objects: Objects) -> PriorityClass | None:
 def _amend(taken: tuple[str, int | None], daemon: Daemon, objects: Objects) -> Daemon:
     found = _class_of(taken[0], objects)
     if found is None:
-        return daemon
+        return replace(daemon, preempts=False) if daemon.node_name else daemon
     # A pod that names its node never meets the scheduler, and a kubelet makes room only for a critical one.
     preempts = found.name in BUILT_IN_CLASSES if daemon.node_name else found.preempts
     return replace(daemon, priority_class=found.name, priority=found.value, preempts=preempts)

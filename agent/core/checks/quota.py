@@ -1,12 +1,13 @@
 """A namespace's ResourceQuotas must have room for the pod. Its daemon's own pod on the node is credited."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import msgspec
 from msgspec.structs import replace
 
-from agent.core.checks.check import Check, Stage
+from agent.core.checks.check import Check, Rivals, Stage
 from agent.core.checks.pod_affinity import POD_AFFINITY_CHECK
 from agent.core.kinds.objects import Objects
 from agent.core.kinds.resource_quota import RESOURCE_QUOTA_KIND, ResourceQuota
@@ -105,12 +106,24 @@ def _judge(_: bool, daemon: Daemon, node: NodeView) -> Finding:
     rooms: tuple[_Room, ...] | None = daemon.prepared.get(_NAME)
     if not (rooms or (daemon.dry_run and daemon.dry_run.over_quota)):
         return FINE
-    has_own = _has_own_pod(daemon, node)
     if rooms is None and daemon.dry_run:
-        return FINE if has_own else no(Code.QUOTA_EXCEEDED, daemon.dry_run.over_quota)
-    # A file's template goes to all its nodes, and which of them the quota stops is a race.
-    pods, replaced = (daemon.node_count, daemon.live.scheduled) if daemon.node_count else (1, has_own)
-    return combine([_check_room(daemon, room, pods, min(replaced, pods)) for room in rooms or ()])
+        return FINE if _has_own_pod(daemon, node) else no(Code.QUOTA_EXCEEDED, daemon.dry_run.over_quota)
+    return combine([_check_room(room, [(daemon, room)], node) for room in rooms or ()])
+
+
+def _judge_together(rivals: Rivals, node: NodeView) -> Iterator[tuple[int, Finding]]:
+    sharing = defaultdict(list)
+    for index, daemon in rivals.items():
+        for room in () if _is_made(daemon, node) else daemon.prepared.get(_NAME, ()):
+            sharing[daemon.namespace, room.quota, room.resource].append((index, room))
+    for claims in (each for each in sharing.values() if len(each) > 1):
+        finding = _check_room(claims[0][1], [(rivals[index], room) for index, room in claims], node)
+        yield from ((index, finding) for index, _ in claims if finding is not FINE)
+
+
+def _is_made(daemon: Daemon, node: NodeView) -> bool:
+    """Whether the quota counts its pod already."""
+    return not daemon.node_count and _has_own_pod(daemon, node)
 
 
 def _has_own_pod(daemon: Daemon, node: NodeView) -> bool:
@@ -120,17 +133,31 @@ def _has_own_pod(daemon: Daemon, node: NodeView) -> bool:
     return daemon.live.scheduled > 0
 
 
-def _check_room(daemon: Daemon, room: _Room, pods: int, replaced: int) -> Finding:
-    others, needed = max(room.used - replaced * room.per_old_pod, 0), pods * room.per_pod
+def _check_room(room: _Room, claims: Sequence[tuple[Daemon, _Room]], node: NodeView) -> Finding:
+    others, needed, total = room.used, 0, 0
+    for daemon, own in claims:
+        # A file's template goes to all its nodes, and which of them the quota stops is a race.
+        pods, replaced = (
+            (daemon.node_count, daemon.live.scheduled)
+            if daemon.node_count
+            else (1, _has_own_pod(daemon, node))
+        )
+        others, needed, total = (
+            max(others - min(replaced, pods) * own.per_old_pod, 0),
+            needed + pods * own.per_pod,
+            total + pods,
+        )
     if others + needed <= room.hard:
         return FINE
     show = partial(format_millis, room.resource.removeprefix("requests.").removeprefix("limits."))
+    subject = "its pod needs" if total == 1 else f"its {total} pods need"
+    if len(claims) > 1:
+        subject = f"{name_some(daemon.ref for daemon, _ in claims)} together need"
     return no(
         Code.QUOTA_EXCEEDED,
-        f"ResourceQuota {daemon.namespace}/{room.quota} allows {show(room.hard)} of {room.resource}, "
-        f"other pods use "
-        f"{show(others)}, and {'its pod needs' if pods == 1 else f'its {pods} pods need'} {show(needed)}. "
-        f"Raise the quota to at least {show(others + needed)}",
+        f"ResourceQuota {claims[0][0].namespace}/{room.quota} allows {show(room.hard)} of "
+        f"{room.resource}, other pods use "
+        f"{show(others)}, and {subject} {show(needed)}. Raise the quota to at least {show(others + needed)}",
     )
 
 
@@ -139,5 +166,12 @@ def has_quota(daemon: Daemon) -> bool:
 
 
 QUOTA_CHECK = Check(
-    _NAME, Stage.API_SERVER, None, judge=_judge, amend=_amend, review=_review, grant="list resourcequotas"
+    _NAME,
+    Stage.API_SERVER,
+    None,
+    judge=_judge,
+    judge_together=_judge_together,
+    amend=_amend,
+    review=_review,
+    grant="list resourcequotas",
 )

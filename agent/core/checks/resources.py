@@ -112,8 +112,22 @@ def _overflows(rivals: Rivals, node: NodeView) -> Iterator[tuple[int, Finding]]:
         for index, daemon in asking.items():
             if (rank := (daemon.priority, daemon.preempts)) not in by_rank:
                 by_rank[rank] = _overflow(daemon, resource, asking.values(), others, node)
-            if not holds_place(daemon, node) and by_rank[rank] is not FINE:
-                yield index, by_rank[rank]
+            if by_rank[rank] is not FINE:
+                is_placed = holds_place(daemon, node)
+                yield (
+                    index,
+                    _eviction(daemon, resource, asking.values(), node) if is_placed else by_rank[rank],
+                )
+
+
+def _eviction(daemon: Daemon, resource: str, asking: Iterable[Daemon], node: NodeView) -> Finding:
+    """A pod that has its place loses it only if those that outrank it leave no room for it."""
+    stronger = [each for each in asking if outranks(each, daemon.priority)]
+    arriving = [each.ref for each in stronger if not holds_place(each, node)]
+    if not arriving or node.has(resource, _sum([daemon, *stronger], resource)):
+        return FINE
+    message = f"{name_some(arriving)} has a higher priority, and will preempt it for this node's {resource}"
+    return no(Code.OVERHEAD_EXCEEDS_ALLOCATABLE, message)
 
 
 def _sum(pods: Iterable[Daemon | Occupant], resource: str) -> int:

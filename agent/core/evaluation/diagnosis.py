@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from agent.core.model.objects import ContainerStatus, Pod, StateDetail, WarningEvent, find_condition
+from agent.core.model.objects import ContainerStatus, Pod, StateDetail, WarningEvent, find_condition, is_ready
 from agent.core.results.reasons import Code, Reason
 
 _IMAGE_TROUBLE = (
@@ -25,6 +25,7 @@ _SETUP_EVENTS = {
     "FailedCreatePodSandBox": Code.POD_SANDBOX_FAILED,
     "FailedPrepareDynamicResources": Code.POD_SANDBOX_FAILED,
 }
+_HARMLESS_EVENTS = ("MissingClusterDNS", "DNSConfigForming", "FailedScheduling")
 # What programs, loaders and allocators say as they die, in lower case.
 _LAST_WORDS = (
     (
@@ -82,7 +83,8 @@ def failure_of(pod: Pod, events: Sequence[WarningEvent] = ()) -> Reason | None:
     """
     name, status = f"pod {pod.metadata.name}", pod.status
     scheduled = find_condition(status.conditions, "PodScheduled")
-    if scheduled and scheduled.status == "False":
+    # With a nominated node, it is only waiting for the pods that it preempts to end.
+    if scheduled and scheduled.status == "False" and not status.nominated_node_name:
         return Reason(
             Code.POD_UNSCHEDULABLE,
             f"{name} cannot be scheduled: {shorten(scheduled.message or scheduled.reason)}",
@@ -92,9 +94,23 @@ def failure_of(pod: Pod, events: Sequence[WarningEvent] = ()) -> Reason | None:
             Code.POD_NOT_READY, f"{name} failed: {status.reason} {shorten(status.message)}".rstrip()
         )
     if found := troubled_container(pod):
-        return found[1].about(f"{name}, container {found[0].name}")
+        container, cause = found
+        killer = _latest(filter(_is_a_kill, events)) if cause.code is Code.POD_CRASH_LOOP else None
+        cause = Reason(cause.code, f"{cause.message}; {_quote(killer)}") if killer else cause
+        return cause.about(f"{name}, container {container.name}")
     trouble = _trouble_in_events(pod, events)
     return trouble.about(name) if trouble else None
+
+
+def may_have_events(pod: Pod) -> bool:
+    """Whether its Events could say more than its status does."""
+    failure = failure_of(pod)
+    return not is_ready(pod.status.conditions) and (failure is None or failure.code is Code.POD_CRASH_LOOP)
+
+
+def _is_a_kill(event: WarningEvent) -> bool:
+    is_probe = event.reason == "Unhealthy" and not event.message.startswith("Readiness")
+    return is_probe or event.reason == "FailedPostStartHook"
 
 
 def creation_failure(events: Iterable[WarningEvent]) -> Reason | None:
@@ -110,16 +126,23 @@ def creation_failure(events: Iterable[WarningEvent]) -> Reason | None:
 def refusal_words(message: str) -> str:
     """Without the name that the pod would have had, which is new with each try."""
     return shorten(
-        re.sub(r'^(Error creating: )?([Pp]ods? "[^"]*" is (forbidden: |(?=invalid)))?', "", message), 3
+        re.sub(
+            r'^(\(combined from similar events\): )?(Error creating: )?([Pp]ods? "[^"]*" is (forbidden: '
+            r"|(?=invalid)))?",
+            "",
+            message,
+        ),
+        3,
     )
 
 
 def troubled_container(pod: Pod) -> tuple[ContainerStatus, Reason] | None:
     status = pod.status
+    lasting = {each.name for each in status.container_statuses} | {
+        each.name for each in pod.spec.init_containers if each.is_sidecar
+    }
     for container in (*status.init_container_statuses, *status.container_statuses):
-        if not container.ready and (
-            trouble := _container_trouble(container, container in status.container_statuses)
-        ):
+        if not container.ready and (trouble := _container_trouble(container, container.name in lasting)):
             return container, trouble
     return None
 
@@ -152,6 +175,12 @@ def _container_trouble(container: ContainerStatus, must_last: bool) -> Reason | 
         )
     if waiting.reason not in (*_STARTING, "CrashLoopBackOff", "RunContainerError"):
         return Reason(Code.POD_NOT_READY, f"{waiting.reason} {shorten(waiting.message)}".rstrip())
+    # A reboot ends every container. One restart, for whatever cause, is no loop yet either.
+    is_running = not (container.state.waiting or container.state.terminated)
+    if waiting.reason in _STARTING and (
+        ended.reason == "Unknown" or (is_running and container.restart_count < 2)
+    ):
+        return None
     has_quit = must_last and container.state.terminated is not None
     if not (ended.exit_code or has_quit or waiting.reason not in _STARTING):
         return None
@@ -182,12 +211,19 @@ def _trouble_in_events(pod: Pod, events: Sequence[WarningEvent]) -> Reason | Non
 
 
 def _waiting_on(pod: Pod, events: Sequence[WarningEvent]) -> str:
-    ready = find_condition(pod.status.conditions, "Ready")
-    if last := _latest(events):
-        return f"; {_quote(last)}"
+    status, ready = pod.status, find_condition(pod.status.conditions, "Ready")
+    if status.nominated_node_name and not pod.spec.node_name:
+        return "; it waits for the pods that it preempts to end"
     if not pod.spec.node_name and pod.spec.scheduler_name not in ("", "default-scheduler"):
         return f"; it waits for the scheduler {pod.spec.scheduler_name}"
-    return f"; {shorten(ready.message)}" if ready and ready.reason == "ReadinessGatesNotReady" else ""
+    if ready and ready.reason == "ReadinessGatesNotReady":
+        return f"; {shorten(ready.message)}"
+    if last := _latest(each for each in events if each.reason not in _HARMLESS_EVENTS):
+        return f"; {_quote(last)}"
+    unfinished = (
+        each.name for each in status.init_container_statuses if not (each.ready or each.state.waiting)
+    )
+    return next((f"; its init container {name} is still running" for name in unfinished), "")
 
 
 def _latest(events: Iterable[WarningEvent]) -> WarningEvent | None:
@@ -196,7 +232,7 @@ def _latest(events: Iterable[WarningEvent]) -> WarningEvent | None:
 
 def _quote(event: WarningEvent) -> str:
     # Each try at a sandbox has an ID of its own.
-    words = re.sub(r' "[0-9a-f]{64}"', "", event.message)
+    words = re.sub(r' "[0-9a-f]{64}"', "", event.message.removeprefix("(combined from similar events): "))
     return f"{event.reason}: {shorten(words)}"
 
 

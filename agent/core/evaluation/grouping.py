@@ -13,6 +13,7 @@ from agent.core.checks.check import Reads
 from agent.core.checks.targeting import reads_of_terms, taints_of
 from agent.core.kinds.catalog import Catalog
 from agent.core.kinds.karpenter_node_pool import constraints_of
+from agent.core.model.daemons import Daemon
 from agent.core.model.node_pods import NodePods
 from agent.core.model.nodes import NodeView
 from agent.core.model.pool_names import MEMBER_LABELS
@@ -32,11 +33,24 @@ def reads_of(catalog: Catalog) -> Iterator[Reads]:
     # Taints also matter to the pools, even where there is no daemon.
     yield Reads(labels=tuple(MEMBER_LABELS.values()), traits=(taints_of,))
     for daemon in catalog.daemons:
-        yield from (check.reads(value) for check in CHECKS if (value := check.value_of(daemon)))
+        yield from _reads_of_daemon(daemon)
     for pool in catalog.pools:
         yield Reads(from_labels(pool.labels))
         yield reads_of_terms(pool.terms)
     yield from (Reads(constraints_of(pool)) for pool in catalog.karpenter_pools)
+
+
+def _reads_of_daemon(daemon: Daemon) -> Iterator[Reads]:
+    return (check.reads(value) for check in CHECKS if (value := check.value_of(daemon)))
+
+
+def questions_of(daemons: Iterable[Daemon]) -> list[str]:
+    """What their checks ask of a host."""
+    return list(
+        dict.fromkeys(
+            each for daemon in daemons for reads in _reads_of_daemon(daemon) for each in reads.questions
+        )
+    )
 
 
 class Signer:
@@ -50,12 +64,14 @@ class Signer:
         self._tests: dict[str, set[Requirement]] = defaultdict(set)
         self._by_value: set[str] = set()
         self._names: set[str] = set()
+        self._questions: set[str] = set()
         self._traits: dict[Callable[[NodeView], Hashable], None] = {}
         for each in reads:
             for requirement in each.requirements:
                 self._tests[requirement.key].add(requirement)
             self._by_value.update(each.labels)
             self._names.update(each.names)
+            self._questions.update(each.questions)
             self._traits.update(dict.fromkeys(each.traits))
         self._keys = self._by_value | self._tests.keys()
         # A number for each label that was seen. Two values share one if no test can tell them apart.
@@ -71,6 +87,8 @@ class Signer:
             ),
             node.name if node.name in self._names or (self._exact and self._names) else None,
             tuple([trait(node) for trait in self._traits]),
+            frozenset([each for each in node.answers.items() if each[0] in self._questions]),
+            node.answers_gap,
             node.pods and self._sign_pods(node.name, node.pods),
             tuple((node.allocatable or {}).items()) if self._exact else None,
         )

@@ -33,7 +33,10 @@ def compose_verdict(
     Those are the daemons that are not targeted, and a pool's warnings and consequences.
     """
     targeted = targeted_at(node, catalog.daemons)
-    shown = [*targeted, *(each for each in catalog.daemons if each.problem)] if brief else catalog.daemons
+    shown: Sequence[Daemon] = catalog.daemons
+    if brief:
+        kept = node.pods.own.keys() - {each.uid for each in targeted} if node.pods else ()
+        shown = [*targeted, *(each for each in catalog.daemons if each.problem or each.uid in kept)]
     return NodeVerdict(
         name=node.name,
         daemon_sets=_judge_daemons(node, shown, targeted),

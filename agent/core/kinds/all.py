@@ -3,6 +3,7 @@
 from typing import Any
 
 from agent.core.kinds.config_data import CONFIG_MAP_KIND, SECRET_KIND
+from agent.core.kinds.daemon_profile import PROFILE_KIND
 from agent.core.kinds.daemon_set import DAEMON_SET_KIND
 from agent.core.kinds.devices import CLAIM_TEMPLATE_KIND, DEVICE_CLASS_KIND, RESOURCE_CLAIM_KIND
 from agent.core.kinds.karpenter_node_pool import KARPENTER_POOL_KIND
@@ -10,6 +11,7 @@ from agent.core.kinds.kind import Kind
 from agent.core.kinds.limit_range import LIMIT_RANGE_KIND
 from agent.core.kinds.namespace import NAMESPACE_KIND
 from agent.core.kinds.node import NODE_KIND
+from agent.core.kinds.node_report import NODE_REPORT_KIND
 from agent.core.kinds.openyurt_node_pool import YURT_POOL_KIND
 from agent.core.kinds.pod import POD_KIND
 from agent.core.kinds.pool import POOL_KIND
@@ -26,6 +28,8 @@ KINDS: tuple[Kind[Any], ...] = (
     RUNTIME_CLASS_KIND,
     YURT_POOL_KIND,
     KARPENTER_POOL_KIND,
+    PROFILE_KIND,
+    NODE_REPORT_KIND,
     POD_KIND,
     NAMESPACE_KIND,
     SERVICE_ACCOUNT_KIND,

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from agent.core import keys
 from agent.core.checks.all import CHECKS
 from agent.core.kinds.all import KINDS
+from agent.core.kinds.daemon_profile import BUILT_IN_PROFILE_KIND, DaemonProfile, profiles_in_force
 from agent.core.kinds.daemon_set import DAEMON_SET_KIND
 from agent.core.kinds.karpenter_node_pool import KARPENTER_POOL_KIND, KarpenterPool
 from agent.core.kinds.kind import Demand, Given, Readings, Scope
@@ -40,6 +41,9 @@ class Catalog(msgspec.Struct, frozen=True):
     unread: tuple[Scope, ...] = ()
     # With files alone, an object that is absent may well exist.
     has_cluster: bool = False
+    profiles: tuple[DaemonProfile, ...] = ()
+    # What a node's report always answers, even where no daemon asks it yet.
+    standing_questions: tuple[str, ...] = ()
 
     def pool(self, name: str) -> Pool | None:
         return next((pool for pool in self.pools if pool.name == name), None)
@@ -89,6 +93,10 @@ def build_catalog(
         yurt_gap=objects.failure(YURT_POOL_KIND),
         karpenter_pools=objects.known(KARPENTER_POOL_KIND),
     )
+    profiles = profiles_in_force(objects)
+    rules = (rule for each in (*objects.known(BUILT_IN_PROFILE_KIND), *profiles) for rule in each.rules)
+    questions = dict.fromkeys(question for rule in rules for question in rule.questions)
+    catalog = replace(catalog, profiles=profiles, standing_questions=tuple(questions))
     if cluster is None:
         return catalog
     # Whole lists come first, since they answer lookups too.

@@ -11,6 +11,7 @@ from agent.core.errors import FieldError
 from agent.core.kinds.kind import Kind
 from agent.core.model import shape
 from agent.core.model.daemons import DEFAULT_NAMESPACE, Daemon, Live
+from agent.core.model.invocations import InvokedPod
 from agent.core.model.objects import DaemonSet, Json, Metadata, Wire
 from agent.core.model.selectors import format_selector, from_labels
 from agent.core.results.reasons import Code, Reason
@@ -32,13 +33,15 @@ def compile_daemon(daemon_set: DaemonSet, data: Json | None = None) -> Daemon:
     metadata, pod = daemon_set.metadata, daemon_set.spec.template.spec
     if not metadata.name:
         raise FieldError(("metadata", "name"), "is missing")
-    template = Template(daemon_set, (data or msgspec.to_builtins(daemon_set))["spec"]["template"]["spec"])
+    spec = (data or msgspec.to_builtins(daemon_set))["spec"]
+    template = Template(daemon_set, spec["template"]["spec"], spec.get("updateStrategy"))
     daemon = Daemon(
         namespace=metadata.namespace or DEFAULT_NAMESPACE,
         name=metadata.name,
         uid=metadata.uid,
         labels=metadata.labels,
         pod_labels=daemon_set.spec.template.metadata.labels,
+        invocations=template.pick(InvokedPod).invocations,
         deleting=metadata.deletion_timestamp is not None,
         images=tuple(
             dict.fromkeys(each.image for each in (*pod.init_containers, *pod.containers) if each.image)

@@ -46,6 +46,8 @@ class Kind(Generic[T]):
     page_size: int = 500
     # Only checks look these up. Where that is forbidden the check is skipped, and a bad one in a file warns.
     is_auxiliary: bool = False
+    # An auxiliary kind that is this project's own, so that a bad one in a file is an error after all.
+    is_strict: bool = False
     # An agent never reads these, and a command never lists them.
     is_confidential: bool = False
 

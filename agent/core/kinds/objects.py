@@ -1,7 +1,8 @@
 """The objects from files and from a cluster, as one set that checks can look things up in."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, TypeVar
 
 from agent.core.kinds.kind import Given, Kind, Reading, Readings, Scope
@@ -31,17 +32,24 @@ class Objects:
                 self._items[kind][namespace][name] = item
         # What lookups wanted from the cluster, and nobody has read yet.
         self.unread: dict[Scope, None] = {}
+        self._derived: dict[object, Any] = {}
 
     def known(self, kind: Kind[T]) -> list[T]:
         """All that were seen. `failure` says whether there may be more."""
         return [item for named in self._items[kind].values() for item in named.values()]
 
-    @property
-    def daemons(self) -> list[Daemon]:
+    @cached_property
+    def daemons(self) -> tuple[Daemon, ...]:
         """For checks, which cannot import the DaemonSet's kind because that kind runs them."""
-        return next(
-            (self.known(kind) for kind in list(self._items) if kind.type == ("apps", "DaemonSet")), []
-        )
+        kinds = (kind for kind in list(self._items) if kind.type == ("apps", "DaemonSet"))
+        return tuple(daemon for kind in kinds for daemon in self.known(kind))
+
+    def derived(self, derive: Callable[["Objects"], T]) -> T:
+        """For what a check would otherwise work out again for each daemon."""
+        if derive not in self._derived:
+            self._derived[derive] = derive(self)
+        result: T = self._derived[derive]
+        return result
 
     def failure(self, kind: Kind[Any]) -> Reason | None:
         return self._cluster.get(Scope(kind), Reading()).failure

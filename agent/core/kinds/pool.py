@@ -107,7 +107,7 @@ def read_pool(data: Json) -> Pool:
         require_name(("spec", "openYurtNodePool"), spec.open_yurt_node_pool)
         require_label(("spec", "openYurtNodePool"), keys.YURT_POOL, spec.open_yurt_node_pool)
     required = tuple(
-        _required(("spec", "requiredDaemonSets", index), each)
+        compile_reference(("spec", "requiredDaemonSets", index), each)
         for index, each in enumerate(spec.required_daemon_sets)
     )
     return Pool(
@@ -163,7 +163,7 @@ def _terms(spec: PoolSpec) -> tuple[Term, ...] | None:
     return terms
 
 
-def _required(path: FieldPath, reference: DaemonSetReference) -> RequiredDaemon:
+def compile_reference(path: FieldPath, reference: DaemonSetReference) -> RequiredDaemon:
     require_name((*path, "namespace"), reference.namespace)
     if reference.name is not None and reference.selector is None:
         require_name((*path, "name"), reference.name)

@@ -39,6 +39,8 @@ def _obstacle(
         return diagnose(pod, [each for each in events if each.involved_object.uid == pod.metadata.uid])
     in_the_way = "".join(f"; {reason.message}" for reason in explain_placement(daemon, node))
     refusal = node.pods.refusals.get(daemon.uid) if node.pods and not in_the_way else None
+    # An agent looks at only a page of a daemon's unscheduled pods, and may not be allowed even that.
+    in_the_way = in_the_way or f"; if this lasts, `nodemuster why --node {node.name}` says why"
     return (
         deadlock(daemon, node)
         or refusal

@@ -10,6 +10,7 @@ from agent.core.membership.ownership import Owned
 from agent.core.model.addresses import Addresses
 from agent.core.model.nodes import NodeView, view_of
 from agent.core.model.objects import Json, Node, Taint
+from agent.core.model.questions import Answers
 from agent.core.model.selectors import show_value
 from agent.core.results.reasons import Code, Reason
 
@@ -23,6 +24,7 @@ class HostReport(msgspec.Struct, frozen=True):
     addresses: Addresses | None = None
     # CPU flags of the x86-64 levels.
     lacking_flags: frozenset[str] = frozenset()
+    answers: Answers = {}
 
 
 def with_host_labels(
@@ -44,8 +46,13 @@ def with_host_labels(
                 f"someone else set it to {show_value(labels[key])}, which stays"
             )
             conflicts.append(Reason(Code.LABEL_CONFLICT, message))
+    view = view_of(node)
     view = replace(
-        view_of(node), labels=labels, failed_labels=report.failed_labels, lacking_flags=report.lacking_flags
+        view,
+        labels=labels,
+        failed_labels=report.failed_labels,
+        lacking_flags=report.lacking_flags,
+        answers={**view.answers, **report.answers},
     )
     return view, replace(owned, labels=tuple(sorted(mine))), tuple(conflicts)
 

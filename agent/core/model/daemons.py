@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from agent.core.model.host_ports import HostPort
+from agent.core.model.invocations import Invocation
 from agent.core.model.objects import Toleration
 from agent.core.model.platforms import Platform
 from agent.core.model.pod_resources import PodSize
@@ -106,6 +107,7 @@ class Daemon(msgspec.Struct, frozen=True, gc=False):
     reviews: Reviews = Reviews()
     # How many nodes a template from a file would go to. It is zero where they were not counted.
     node_count: int = 0
+    invocations: tuple[Invocation, ...] = ()
 
     @property
     def ref(self) -> str:

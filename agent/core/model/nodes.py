@@ -9,10 +9,13 @@ from agent.core import keys
 from agent.core.model.node_pods import NodePods
 from agent.core.model.objects import Node, RuntimeHandler, Taint, find_condition
 from agent.core.model.quantity import Resources, parse_resource_list, to_scheduler_units
-from agent.core.results.reasons import Code
+from agent.core.model.questions import Answers, Topic
+from agent.core.results.reasons import Code, Reason
 
 # Every machine of these architectures has these facts, so a missing label means "not read", never "none".
 _MEASURED_EVERYWHERE = (keys.ARCH, keys.PAGE_SIZE, keys.VA_BITS)
+# Under memory pressure alone, a kubelet takes the pods that tolerate it, as every daemon does.
+_PRESSURES = ("DiskPressure", "PIDPressure")
 _MEASURED_ON = {"amd64": keys.CPU_LEVEL, "arm64": keys.ATOMICS, "arm": keys.VARIANT}
 
 
@@ -34,6 +37,11 @@ class NodeView(msgspec.Struct, frozen=True, gc=False):
     runtime_handlers: tuple[RuntimeHandler, ...] = ()
     # None where nobody looked at its pods.
     pods: NodePods | None = None
+    # What its agent found on the host, and why that could not be read.
+    answers: Answers = {}
+    answers_gap: Reason | None = None
+    # The conditions for which its kubelet turns new pods away.
+    pressures: tuple[str, ...] = ()
 
     @property
     def arch(self) -> str | None:
@@ -75,6 +83,10 @@ def view_of(node: Node) -> NodeView:
         os=labels.get(keys.KUBELET_OS) or status.node_info.operating_system or None,
         kubelet_arch=labels.get(keys.KUBELET_ARCH) or status.node_info.architecture or None,
         runtime_handlers=status.runtime_handlers,
+        pressures=tuple(
+            [each.type for each in status.conditions if each.status == "True" and each.type in _PRESSURES]
+        ),
+        answers={Topic.KERNEL: kernel} if (kernel := status.node_info.kernel_version) else {},
     )
 
 

@@ -94,6 +94,7 @@ class NodeInfo(Wire, frozen=True):
     architecture: str = ""
     operating_system: str = ""
     boot_id: str = field(default="", name="bootID")
+    kernel_version: str = ""
 
 
 class NodeSpec(Wire, frozen=True):
@@ -323,6 +324,7 @@ class PodStatus(Wire, frozen=True):
     pod_ips: tuple[PodIP, ...] = field(default=(), name="podIPs")
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
+    nominated_node_name: str = ""
 
 
 class PodBinding(Wire, frozen=True):

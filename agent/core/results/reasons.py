@@ -65,6 +65,8 @@ class Code(StrEnum):
     RUNTIME_CLASS_UNKNOWN = "RuntimeClassUnknown"
     # Running
     CONFIG_MISSING = "ConfigMissing"
+    NODE_UNDER_PRESSURE = "NodeUnderPressure"
+    INVALID_CONTAINER = "InvalidContainer"
     RUNS_AS_ROOT = "RunsAsRoot"
     UNSAFE_SYSCTL = "UnsafeSysctl"
     SYSCTL_FORBIDDEN = "SysctlForbidden"
@@ -77,6 +79,19 @@ class Code(StrEnum):
     INVALID_ANNOTATION = "InvalidAnnotation"
     IMAGE_UNKNOWN = "ImageUnknown"
     INVALID_OBJECT = "InvalidObject"
+    # What the host must offer
+    HOST_PATH_MISSING = "HostPathMissing"
+    HOST_PATH_WRONG_TYPE = "HostPathWrongType"
+    HOST_PORT_IN_USE = "HostPortInUse"
+    KERNEL_MISMATCH = "KernelMismatch"
+    KERNEL_CONFIG_MISSING = "KernelConfigMissing"
+    MODULE_MISSING = "ModuleMissing"
+    MODULE_NOT_LOADED = "ModuleNotLoaded"
+    BTF_MISSING = "BTFMissing"
+    CGROUP_MISMATCH = "CgroupMismatch"
+    SYSCTL_MISMATCH = "SysctlMismatch"
+    PROGRAM_MISSING = "ProgramMissing"
+    MISPLACED_ANNOTATION = "MisplacedAnnotation"
     # Admission
     POOL_TERMS_MISMATCH = "PoolTermsMismatch"
     REQUIRED_DAEMON_SET_MISSING = "RequiredDaemonSetMissing"

@@ -72,15 +72,16 @@ class DaemonVerdict(Report, frozen=True):
 
     @property
     def outcome(self) -> Answer:
-        """A daemon that is not targeted is no problem, so that counts as yes."""
+        """A daemon that is not targeted counts as yes, unless it keeps a pod there that fails."""
         if self.targeted is False:
-            return Answer.YES
+            is_failing = self.keeps_pod and self.observed and self.observed.state is PodState.FAILING
+            return self.runnable if is_failing else Answer.YES
         # A status that an earlier release saved has no `runs`.
         return self.runs or all_of((self.fits or Answer.UNKNOWN, self.runnable))
 
     @property
     def headline(self) -> Outcome:
-        if self.targeted is False:
+        if self.targeted is False and self.outcome is Answer.YES:
             return Outcome.NOT_TARGETED
         if self.runnable is Answer.NO:
             return Outcome.CANNOT_RUN

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from agent.core import keys
 from agent.core.checks.targeting import Placement, place
-from agent.core.evaluation.diagnosis import creation_failure, diagnose
+from agent.core.evaluation.diagnosis import creation_failure, diagnose, failure_of
 from agent.core.kinds.catalog import catalog_of
 from agent.core.kinds.kind import Reading, Scope
 from agent.core.kinds.pool import POOL_KIND
@@ -267,4 +267,12 @@ class Watch:
         except ApiError:
             return node
         cause = diagnose(Pod(pod.metadata, status=pod.status), events) if pod else creation_failure(events)
-        return replace(node, message=cause.message, code=cause.code) if cause and events else node
+        if not (cause and events):
+            return node
+        is_failing = pod is None or failure_of(Pod(pod.metadata, status=pod.status), events)
+        return replace(
+            node,
+            state=NodeState.FAILING if is_failing else node.state,
+            message=cause.message,
+            code=cause.code,
+        )

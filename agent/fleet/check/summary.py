@@ -74,6 +74,9 @@ class Summary(Report, frozen=True):
     unchecked: tuple[str, ...] = ()
     # Daemon pods that are expected to run on an online node, and are not Ready yet.
     starting: int = 0
+    # Those that are not Ready, where the pods or Events that would say why could not be read.
+    unexplained: int = 0
+    offline: int = 0
 
 
 class Survey(msgspec.Struct, frozen=True):
@@ -110,10 +113,18 @@ def survey(nodes: Sequence[FleetNode], catalog: Catalog, only: PoolRef | None = 
         _problems(judged, only),
         tuple(sorted({name for _, result in judged for name in result.unchecked})),
         sum(len(alike) * result.starting for alike, result in judged),
+        _unexplained(nodes, catalog, judged),
+        sum(node.offline is not None for node in nodes),
     )
     answers = [each.outcome for _, result in judged for each in result.troubles]
     answers += [each.admitted for _, result in judged for each in result.pools if only]
     return Survey(groups, summary, all_of(answers))
+
+
+def _unexplained(nodes: Sequence[FleetNode], catalog: Catalog, judged: "Judged") -> int:
+    if catalog.has_cluster and any(node.view.pods is None for node in nodes):
+        return sum(max(each.live.wanted - each.live.ready, 0) for each in catalog.daemons)
+    return sum(len(alike) * result.starting for alike, result in judged if "events" in result.unchecked)
 
 
 def _judge(node: FleetNode, catalog: Catalog, only: PoolRef | None) -> _Judgement:

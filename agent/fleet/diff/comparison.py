@@ -5,6 +5,7 @@ from enum import StrEnum
 from functools import partial
 
 import msgspec
+from msgspec.structs import replace
 
 from agent.core.checks.other_pods import OTHER_PODS_CHECK
 from agent.core.checks.targeting import Placement, place
@@ -15,13 +16,15 @@ from agent.core.evaluation.verdicts import judge_daemons
 from agent.core.kinds.catalog import Catalog
 from agent.core.membership.choice import choose_pool, enter, stay
 from agent.core.model.nodes import NodeView
-from agent.core.results.reasons import Answer, Reason, all_of
+from agent.core.results.reasons import Answer, Code, Reason, all_of
 from agent.core.results.verdicts import DaemonVerdict, Report
 from agent.fleet.grouping import fold, judge_group
 from agent.fleet.model import FleetNode, fleet_nodes
 from agent.fleet.reading import read_fleet
 from agent.inputs.manifests import Inventory
 from agent.kube.api import Api
+
+_CERTAIN = (Code.OS_MISMATCH, Code.PLATFORM_MISMATCH, Code.NEED_NOT_MET, Code.VIRTUAL_NODE)
 
 
 class Effect(StrEnum):
@@ -66,10 +69,22 @@ class Diff(Report, frozen=True):
         return all_of((*(each.effect.answer for each in self.changes), *(Answer.UNKNOWN for _ in self.gaps)))
 
 
-async def diff_with_cluster(api: Api, files: Inventory, transient_taints: tuple[str, ...]) -> Diff:
-    now = await read_fleet(api, Inventory(), transient_taints)
-    then = await read_fleet(api, files, transient_taints, (), known=now.readings)
-    return diff(fleet_nodes(now.nodes, now.catalog), now.catalog, then.catalog)
+async def diff_with_cluster(
+    api: Api,
+    files: Inventory,
+    transient_taints: tuple[str, ...],
+    *,
+    dry_run: bool = False,
+    reads_secrets: bool = False,
+) -> Diff:
+    asked = {daemon.ref for daemon in files.daemons} if dry_run else False
+    read = partial(
+        read_fleet, api, transient_taints=transient_taints, dry_run=asked, reads_secrets=reads_secrets
+    )
+    now = await read(files.built_in)
+    then = await read(files, node_names=(), known=now.readings)
+    reports = replace(now.reports, items=[*now.reports.items, *then.reports.items])
+    return diff(fleet_nodes(now.nodes, now.catalog, reports), now.catalog, then.catalog)
 
 
 def diff(nodes: Sequence[FleetNode], before: Catalog, after: Catalog) -> Diff:
@@ -122,7 +137,8 @@ def _effect(old: DaemonVerdict | None, new: DaemonVerdict) -> Effect | None:
 
 
 def _never_ran(old: DaemonVerdict | None) -> bool:
-    return old is not None and old.runnable is Answer.NO
+    """No pods are read here, so only what no Ready pod could overrule counts."""
+    return old is not None and any(each.code in _CERTAIN for each in old.reasons) and old.outcome is Answer.NO
 
 
 def _compare_pools(

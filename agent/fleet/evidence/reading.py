@@ -2,12 +2,11 @@
 
 from collections.abc import Collection, Sequence
 
-from agent.core.evaluation.diagnosis import failure_of
+from agent.core.evaluation.diagnosis import may_have_events
 from agent.core.evaluation.observation import GENERATION_LABEL, is_short_of_pods, pods_not_read
 from agent.core.evaluation.pool_admission import required_by
 from agent.core.kinds.catalog import Catalog
 from agent.core.model.node_pods import NodePods
-from agent.core.model.objects import is_ready
 from agent.core.model.pool_names import PoolRef
 from agent.core.results.reasons import Reason
 from agent.fleet.evidence.census import Census
@@ -112,7 +111,7 @@ async def read_events(api: Api, sightings: Sightings) -> None:
         pod.metadata.namespace
         for pods in sightings.pods.values()
         for pod in pods.values()
-        if pod.controller_uid in daemons and not is_ready(pod.status.conditions) and not failure_of(pod)
+        if pod.controller_uid in daemons and may_have_events(pod)
     }
     try:
         scopes = namespaces if len(namespaces) <= _MOST_NAMESPACES else {""}

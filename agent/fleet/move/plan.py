@@ -11,7 +11,7 @@ from agent.core.model.pool_names import POOL_LABELS
 from agent.core.results.reasons import FINE, Answer, Reason
 from agent.core.results.verdicts import Report
 from agent.fleet.evidence.reading import observe
-from agent.fleet.model import FleetNode, fleet_nodes, require_nodes
+from agent.fleet.model import FleetNode, require_nodes
 from agent.fleet.reading import read_fleet
 from agent.inputs.manifests import Inventory
 from agent.kube.api import Api
@@ -31,11 +31,13 @@ class Move(Report, frozen=True):
     unchecked: tuple[str, ...] = ()
 
 
-async def plan_move(api: Api, name: str, to: str, transient_taints: tuple[str, ...]) -> Move:
-    fleet = await read_fleet(api, Inventory(), transient_taints, [name])
+async def plan_move(
+    api: Api, name: str, to: str, transient_taints: tuple[str, ...], files: Inventory | None = None
+) -> Move:
+    fleet = await read_fleet(api, files or Inventory(), transient_taints, [name])
     require_nodes([name], [node.metadata.name for node in fleet.nodes])
     destination = _destination(to, fleet.catalog)
-    (judged,), _ = await observe(api, fleet_nodes(fleet.nodes, fleet.catalog), fleet.catalog, brief=False)
+    (judged,), _ = await observe(api, fleet.judged(), fleet.catalog, brief=False)
     return _plan(fleet.nodes[0], judged, destination, fleet.catalog)
 
 

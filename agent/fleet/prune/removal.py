@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from agent.core import keys
+from agent.core.kinds.node_report import NODE_REPORT_KIND
 from agent.core.model.daemons import Daemon
 from agent.core.model.objects import Json, Node
 from agent.core.results.reasons import Code
@@ -15,7 +16,7 @@ from agent.fleet.prune.plan import Removal, plan_removal
 from agent.kube.api import Api
 from agent.kube.errors import ApiError
 from agent.kube.node_writer import update_node
-from agent.kube.resources import DAEMON_SETS, NODES, list_all
+from agent.kube.resources import DAEMON_SETS, NODES, list_all, resource_of
 
 _MANAGER = "nodemuster-prune"
 _DELETE_CONDITION = {"status": {"conditions": [{"type": keys.CONDITION, "$patch": "delete"}]}}
@@ -49,6 +50,16 @@ class _Pruner:
         self._slots = asyncio.Semaphore(_NODES_AT_ONCE)
         self._unreachable = False
 
+    async def _delete_report(self, name: str) -> None:
+        try:
+            await self._api.request(
+                "delete its NodeReport", "DELETE", f"{resource_of(NODE_REPORT_KIND).path}/{name}"
+            )
+        except ApiError as error:
+            # A report goes with its Node or its CRD in any case.
+            if error.status not in (403, 404):
+                raise
+
     async def prune(self, node: Node) -> Removal:
         removal = Removal(node.metadata.name)
 
@@ -69,6 +80,8 @@ class _Pruner:
                 node = await update_node(self._api, node, plan, _MANAGER)
                 if removal.condition:
                     await update_node(self._api, node, lambda _: _DELETE_CONDITION, _MANAGER, of_status=True)
+                if not removal.is_empty:
+                    await self._delete_report(node.metadata.name)
             except ApiError as error:
                 self._unreachable |= error.reason.code is Code.API_UNREACHABLE
                 return Removal(removal.name) if error.status == 404 else replace(removal, error=str(error))

@@ -86,9 +86,8 @@ def cause_on(node: FleetNode, daemon: Daemon, sightings: Sightings, observer: Ob
     if node.offline:
         return Cause(PodState.OFFLINE, Code.NODE_OFFLINE, node.offline)
     if own is None:
-        refusal = pods.refusals.get(daemon.uid) or Reason(
-            Code.POD_MISSING, "it has no pod, and no Event says why"
-        )
+        silence = "the Events could not be read" if sightings.events_failure else "no Event says why"
+        refusal = pods.refusals.get(daemon.uid) or Reason(Code.POD_MISSING, f"it has no pod, and {silence}")
         return Cause(PodState.MISSING, refusal.code, refusal.message)
     if own.state is PodState.READY:
         return None

@@ -21,6 +21,7 @@ from agent.fleet.evidence.reading import read_events, read_in_full, read_nodes, 
 from agent.fleet.evidence.sightings import Sightings
 from agent.fleet.model import FleetNode, fleet_nodes, require_nodes
 from agent.fleet.reading import read_fleet
+from agent.fleet.reports import read_reports
 from agent.fleet.why.causes import NOT_TARGETED, Cause, DaemonCauses, cause_on, group
 from agent.fleet.why.logs import with_log
 from agent.inputs.manifests import Inventory
@@ -49,15 +50,17 @@ class Inquiry(Report, frozen=True):
 
 
 async def inquire(
-    api: Api, name: str | None, node_names: Sequence[str], transient_taints: tuple[str, ...]
+    api: Api, name: str | None, node_names: Sequence[str], transient_taints: tuple[str, ...], files: Inventory
 ) -> Inquiry:
     """Without a `name`, it is about every daemon that is down on an online node."""
     known = {Scope(POOL_KIND): Reading()}
     if name is not None:
         known[Scope(DAEMON_SET_KIND)] = Reading([await _find(api, name)])
-    fleet = await read_fleet(api, Inventory(), transient_taints, node_names or None, known=known, only_for=())
+    fleet = await read_fleet(
+        api, files, transient_taints, node_names or None, known=known, only_for=(), with_reports=False
+    )
     require_nodes(node_names, [node.metadata.name for node in fleet.nodes])
-    nodes, sightings = fleet_nodes(fleet.nodes, fleet.catalog), Sightings(fleet.catalog)
+    listed, nodes, sightings = fleet.nodes, fleet.judged(), Sightings(fleet.catalog)
     daemons = [daemon for daemon in fleet.catalog.daemons if not daemon.problem]
     if node_names:
         await read_in_full(api, nodes, sightings)
@@ -81,9 +84,12 @@ async def inquire(
     ]
     known = {**fleet.readings, Scope(DAEMON_SET_KIND): Reading(doubted)}
     fleet = await read_fleet(
-        api, Inventory(), transient_taints, (), known=known, only_for=troubled, reads_secrets=True
+        api, files, transient_taints, (), known=known, only_for=troubled, reads_secrets=True
     )
-    reports = await _with_predictions(api, reports, nodes, sightings, fleet.catalog)
+    examples = {cause.nodes[0] for each in reports for cause in each.causes if cause.is_down}
+    named = (node for node in listed if node.metadata.name in examples)
+    explained = fleet_nodes(named, fleet.catalog, await read_reports(api, sorted(examples)))
+    reports = await _with_predictions(api, reports, explained, sightings, fleet.catalog)
     unreadable = (each.problem.about(each.ref) for each in fleet.catalog.daemons if each.problem)
     gaps = (*fleet.catalog.gaps, *unreadable, *filter(None, [sightings.events_failure]))
     return Inquiry(tuple(reports), tuple(node.name for node in nodes if node.offline), gaps)
@@ -146,10 +152,7 @@ async def _with_predictions(
     await read_nodes(
         api, {cause.nodes[0] for cause in causes if cause.code is Code.POD_UNSCHEDULABLE}, sightings
     )
-    examples = {cause.nodes[0] for cause in causes}
-    views = {
-        node.name: node.view for node in sightings.attach(node for node in nodes if node.name in examples)
-    }
+    views = {node.name: node.view for node in sightings.attach(nodes)}
     daemons = {(daemon.namespace, daemon.name): daemon for daemon in catalog.daemons}
 
     def explained(cause: Cause, daemon: Daemon) -> Cause:
@@ -157,7 +160,7 @@ async def _with_predictions(
             return cause
         view = views[cause.nodes[0]].excusing(FAILURES)
         verdict = judge_daemon(daemon, view, fit_alone(daemon, view))
-        hints = (each for each in verdict.warnings if each.code is Code.UNSAFE_SYSCTL or not cause.pod)
+        hints = (each for each in verdict.warnings if each.code is not Code.PREEMPTS_PODS)
         return replace(cause, reasons=(*cause.reasons, *verdict.reasons, *hints))
 
     return [

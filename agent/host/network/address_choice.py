@@ -25,6 +25,10 @@ class Rejected(msgspec.Struct, frozen=True):
     reason: str
 
 
+class OnContainerLink(Rejected, frozen=True):
+    """These come and go with pods."""
+
+
 class AddressFacts(msgspec.Struct, frozen=True, rename="camel"):
     ipv4: str | None = None
     ipv6: str | None = None
@@ -68,21 +72,22 @@ def choose_addresses(
             warnings.append(Reason(Code.STALE_INTERNAL_IP, message))
     ipv4, ipv6 = (pick.address.ip if pick.address else None for pick in picks.values())
     return AddressFacts(
-        ipv4, ipv6, picks[4].reason, picks[6].reason, _most_telling(rejected), tuple(warnings)
+        ipv4, ipv6, picks[4].reason, picks[6].reason, _most_telling(rejected, roles), tuple(warnings)
     )
 
 
-def _most_telling(rejected: Sequence[tuple[Address, str]]) -> tuple[Rejected, ...]:
+def _most_telling(rejected: Sequence[tuple[Address, str]], roles: Roles) -> tuple[Rejected, ...]:
     """kube-proxy in IPVS mode puts every Service's address on one link, which must not crowd out the rest."""
     seen: Counter[Link] = Counter()
     ranked = []
     for address, reason in rejected:
         seen[address.link] += 1
-        ranked.append(
-            ((seen[address.link] > _FAIR_SHARE, address.ip.startswith("fe80:")), address.ip, reason)
-        )
+        ranked.append(((seen[address.link] > _FAIR_SHARE, address.ip.startswith("fe80:")), address, reason))
     ranked.sort(key=lambda each: each[0])
-    return tuple(Rejected(ip, reason) for _, ip, reason in ranked[:MAX_REJECTED])
+    return tuple(
+        (OnContainerLink if roles.is_container(each.link) else Rejected)(each.ip, reason)
+        for _, each, reason in ranked[:MAX_REJECTED]
+    )
 
 
 class _Candidates:

@@ -34,6 +34,9 @@ class Roles:
     def of(self, link: Link) -> str | None:
         return self._containers.get(link) or self._vpns.get(link)
 
+    def is_container(self, link: Link) -> bool:
+        return link in self._containers
+
     def is_vpn(self, link: Link) -> bool:
         return link in self._vpns
 

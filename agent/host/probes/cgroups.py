@@ -1,13 +1,16 @@
 """The cgroup version, and whether the memory controller is there."""
 
 import re
+from collections.abc import Sequence
 
 import msgspec
 
 from agent.core.model.objects import Json
+from agent.core.model.questions import UNREADABLE, Topic
 from agent.host.probes.kernel import read_kernel
-from agent.host.probes.probe import Probe
+from agent.host.probes.probe import Answerer, Probe
 from agent.host.root import HostRoot
+from agent.host.view import HostView
 
 
 class Cgroups(msgspec.Struct, frozen=True, rename="camel"):
@@ -43,3 +46,11 @@ def _rows(facts: Json) -> dict[str, object]:
 CGROUPS_PROBE = Probe[Cgroups](
     "cgroups", lambda host: read_cgroups(host.root), lambda found, _: {"cgroups": found}, rows=_rows
 )
+
+
+def _answer(view: HostView, _: Sequence[str]) -> dict[str, str]:
+    cgroups = read_cgroups(view.root)
+    return {"": str(cgroups.version) if cgroups and cgroups.version else UNREADABLE}
+
+
+CGROUP_VERSION_PROBE = Answerer(Topic.CGROUP, _answer)

@@ -1,6 +1,7 @@
 """The running kernel's release."""
 
-from agent.host.probes.probe import Probe
+from agent.core.model.questions import UNREADABLE, Topic
+from agent.host.probes.probe import Answerer, Probe
 from agent.host.root import HostRoot
 
 
@@ -14,3 +15,6 @@ KERNEL_PROBE = Probe[str](
     facts=lambda release, _: {"kernel": release},
     rows=lambda facts: {"kernel": f"{facts['kernel'] or 'unknown'}, {facts['kernelArch'] or 'unknown'}"},
 )
+
+
+KERNEL_RELEASE_PROBE = Answerer(Topic.KERNEL, lambda view, _: {"": read_kernel(view.kernel) or UNREADABLE})

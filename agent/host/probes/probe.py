@@ -1,12 +1,14 @@
 """What a probe declares: its reader, the facts and labels that follow, and its rows in `facts`."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from agent.core.model.objects import Json
+from agent.core.model.questions import Topic
 from agent.host.root import HostRoot
+from agent.host.view import HostView
 from agent.inputs.settings import Settings
 
 T = TypeVar("T")
@@ -58,3 +60,12 @@ def only_on(arch: str, key: str, value: object, facts: Json) -> FactLabels:
     """A re-imaged node may keep its Node and change its architecture. The label is then removed."""
     found = facts["platform"] and facts["platform"].split("/")[1]
     return {key: None} if found and found != arch else known({key: value})
+
+
+@dataclass(frozen=True)
+class Answerer:
+    """A probe that reads only what it is asked about. It gives no facts and no labels."""
+
+    topic: Topic
+    # Gets the subjects of the questions, and answers each. It runs in a thread, with a deadline.
+    answer: Callable[[HostView, Sequence[str]], Mapping[str, str]]

@@ -35,8 +35,8 @@ def test_hundred_kills_at_random_moments_never_leave_half_a_membership(ordeal):
         for life in range(KILLS):
             wanted = "green" if cluster.labels(name).get(POOL_LABEL) == "blue" else "blue"
             cluster.patch_node(name, annotations={REQUESTED_POOL: wanted, REQUEST_ID: str(life)})
-            # The sixth is the write, after two lists, two watches and the DaemonSets.
-            enough = proxy.signal_after(chance.choice((1, 3, 5, 6, 6, 6)))
+            # The seventh is the write, after two lists, two watches, the DaemonSets and the profiles.
+            enough = proxy.signal_after(chance.choice((1, 3, 6, 7, 7, 7)))
             agents.start()
             assert enough.wait(DEADLINE_SECONDS), (ordeal.folder / "lives.log").read_text()[-3000:]
             time.sleep(chance.uniform(0, 0.04))

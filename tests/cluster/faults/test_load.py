@@ -1,9 +1,10 @@
 """What an agent asks of the API server when nothing is wrong."""
 
 from tests.lab import objects, realistic
-from tests.lab.cluster import POOLS
+from tests.lab.cluster import POOLS, REPORTS
 from tests.lab.fault_proxy import answer
 from tests.lab.ordeal import POOL
+from tests.lab.waiting import wait_for
 
 RESYNC = {"NODEMUSTER_RESYNC_SECONDS": 1}
 
@@ -27,17 +28,22 @@ def test_reads_are_narrowed_to_the_own_node_and_daemon_sets_are_never_watched(or
         ("watch", "pools", None),
         ("list", "pods", own_pods),
         ("list", "daemonsets", None),
+        ("list", "daemonprofiles", None),
     }
 
 
 def test_idle_member_writes_nothing_and_reads_its_pods_from_the_cache(ordeal):
     ordeal.join(ordeal.state_dir, env=RESYNC)
     proxy, saved = ordeal.proxy, ordeal.folder / "state/status.json"
+    wait_for(
+        lambda: [each for each in ordeal.cluster.list(REPORTS) if each["status"]["state"] == "Ready"],
+        "its report",
+    )
     proxy.wait_for_calls(1, "list", "daemonsets", since=len(proxy.calls))
     mark, before = len(proxy.calls), saved.stat()
     lists = proxy.wait_for_calls(2, "list", "pods", since=mark)
     assert {call.query.get("resourceVersion") for call in lists} == {"0"}
-    assert {call.resource for call in proxy.calls[mark:]} == {"daemonsets", "pods"}
+    assert {call.resource for call in proxy.calls[mark:]} == {"daemonsets", "daemonprofiles", "pods"}
     assert not proxy.writes(mark)
     assert (saved.stat().st_ino, saved.stat().st_mtime_ns) == (before.st_ino, before.st_mtime_ns)
 

@@ -1,4 +1,4 @@
-# For the systemd service: what an agent reads beyond what a kubelet's credential already may.
+# For the systemd service: what an agent needs beyond what a kubelet's credential already may.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -7,6 +7,9 @@ rules:
   - {apiGroups: [nodemuster.io], resources: [pools], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list]}
   - {apiGroups: [apps.openyurt.io], resources: [nodepools], verbs: [list]}
+  - {apiGroups: [nodemuster.io], resources: [daemonprofiles], verbs: [list]}
+  # An admission policy holds each node to its own report.
+  - {apiGroups: [nodemuster.io], resources: [nodereports], verbs: [get, create, patch]}
   # Read only for a required daemon that has no Ready pod on the node. Without one, that check is skipped.
   - {apiGroups: [""], resources: [namespaces, serviceaccounts, persistentvolumeclaims], verbs: [get]}
   - {apiGroups: [""], resources: [limitranges, resourcequotas], verbs: [list]}
@@ -25,3 +28,37 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nodemuster-kubelet-read}
 subjects:
   - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:nodes"}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nodemuster-kubelet-reports
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [nodemuster.io], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [nodereports]}
+  matchConditions:
+    - name: is-a-kubelet
+      expression: "'system:nodes' in request.userInfo.groups"
+  variables:
+    - name: ownNode
+      expression: "request.userInfo.username.startsWith('system:node:') ? request.userInfo.username.substring(12) : ''"
+  validations:
+    - expression: variables.ownNode != '' && object.metadata.name == variables.ownNode
+      reason: Forbidden
+      message: a node may write only its own NodeReport
+    # A finalizer would keep the report after its Node has gone.
+    - expression: >-
+        dyn(object).metadata.?ownerReferences.orValue([]).map(o, o.kind + '/' + o.name) == ['Node/' + variables.ownNode] &&
+        size(dyn(object).metadata.?finalizers.orValue([])) == 0
+      reason: Forbidden
+      message: a NodeReport is owned by its Node alone, and has no finalizers
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: nodemuster-kubelet-reports
+spec:
+  policyName: nodemuster-kubelet-reports
+  validationActions: [Deny]

@@ -1,0 +1,105 @@
+"""Which program a container runs, and with what arguments and environment."""
+
+import re
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+from agent.core.model.objects import Wire
+
+_HUB = ("docker.io", "index.docker.io", "registry-1.docker.io")
+# Values are cut to these lengths, which is enough for what rules compare.
+_MAX_VALUE, _MAX_ARGUMENTS = 40, 4096
+_UNSEEN = "$("
+
+
+class ImageName(msgspec.Struct, frozen=True, gc=False):
+    is_on_hub: bool
+    # Without the registry.
+    path: str
+    tag: str
+
+    def is_copy_of(self, original: "ImageName") -> bool:
+        """A mirror keeps the path, perhaps below one of its own, or joins it into one name."""
+        last, joined = self.path.rpartition("/")[2], original.path.replace("/", "-")
+        is_below = not self.is_on_hub and self.path.endswith(f"/{original.path}")
+        return (
+            self.path == original.path
+            or is_below
+            or last == f"mirrored-{joined}"
+            or (last == joined != original.path and not self.is_on_hub)
+        )
+
+
+@lru_cache(maxsize=16)
+def image_name(image: str) -> ImageName:
+    name = image.partition("@")[0]
+    first, slash, rest = name.partition("/")
+    has_registry = slash and (first == "localhost" or bool(re.search("[.:A-Z]", first)))
+    path, _, tag = (rest if has_registry else name).partition(":")
+    return ImageName(not has_registry or first in _HUB, path.removeprefix("library/"), tag)
+
+
+class Invocation(msgspec.Struct, frozen=True, gc=False):
+    """Every daemon keeps these, so each list is one string, with NUL before each item."""
+
+    image: str
+    arguments: str
+    environment: str
+    # Whether `envFrom` may bring more variables.
+    has_more_variables: bool
+
+    def flag(self, name: str) -> str | None:
+        """The last value of `--name=value`, `--name value` or `-name`, which alone means true."""
+        found = re.findall(
+            rf"[\0\s]--?{re.escape(name.lstrip('-'))}(?:=([^\0\s]*)|[\0 ]([^-\0\s][^\0\s]*)|(?![^\0\s]))",
+            self.arguments,
+        )
+        return ("".join(found[-1]).strip("'\"") or "true") if found else None
+
+    def variable(self, name: str) -> str | None:
+        found: list[str] = re.findall(rf"\0{re.escape(name)}=([^\0]*)", self.environment)
+        return found[-1] if found else _UNSEEN if self.has_more_variables else None
+
+
+def is_unseen(value: str) -> bool:
+    """Whether the value comes from somewhere that is not read, such as a ConfigMap."""
+    return "$" in value
+
+
+class _Variable(Wire, frozen=True):
+    name: str = ""
+    value: Any = None
+    value_from: Any = None
+
+
+class _Container(Wire, frozen=True):
+    image: str = ""
+    command: tuple[Any, ...] = ()
+    args: tuple[Any, ...] = ()
+    env: tuple[_Variable, ...] = ()
+    env_from: tuple[Any, ...] = ()
+
+
+class InvokedPod(Wire, frozen=True):
+    containers: tuple[_Container, ...] = ()
+    init_containers: tuple[_Container, ...] = ()
+
+    @property
+    def invocations(self) -> tuple[Invocation, ...]:
+        return tuple(
+            Invocation(
+                each.image,
+                "".join(f"\0{word}" for word in (*each.command, *each.args))[:_MAX_ARGUMENTS],
+                "".join(f"\0{variable.name}={_value_of(variable)}" for variable in each.env),
+                bool(each.env_from),
+            )
+            for each in (*self.init_containers, *self.containers)
+        )
+
+
+def _value_of(variable: _Variable) -> str:
+    return (
+        _UNSEEN if variable.value_from else "" if variable.value is None else str(variable.value)[:_MAX_VALUE]
+    )

@@ -1,0 +1,64 @@
+"""What checks ask of a host, and the words in which its agent answers. Both are stored in NodeReports."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import TypeVar
+
+E = TypeVar("E", bound=StrEnum)
+
+
+class Topic(StrEnum):
+    KERNEL = "kernel"
+    CONFIG = "config"
+    MODULE = "module"
+    BTF = "btf"
+    CGROUP = "cgroup"
+    SYSCTL = "sysctl"
+    PROGRAM = "program"
+    PATH = "path"
+    PORT = "port"
+
+    def about(self, subject: str) -> str:
+        return f"{self}:{subject}"
+
+
+# By question. One that is left out has not been asked.
+Answers = Mapping[str, str]
+
+YES, NO = "yes", "no"
+# The agent's mounts or its sandbox do not show this.
+HIDDEN = "hidden"
+# The host does not tell, or the read failed.
+UNREADABLE = "unreadable"
+
+
+class ModuleState(StrEnum):
+    LOADED = "loaded"
+    BUILT_IN = "built-in"
+    LOADABLE = "loadable"
+    ABSENT = "absent"
+    # For these two, the other half is not known.
+    INSTALLED = "installed"
+    NOT_LOADED = "not-loaded"
+
+
+class PathState(StrEnum):
+    DIRECTORY = "Directory"
+    FILE = "File"
+    SOCKET = "Socket"
+    CHAR_DEVICE = "CharDevice"
+    BLOCK_DEVICE = "BlockDevice"
+    PIPE = "Pipe"
+    MISSING = "missing"
+    MISSING_WITH_FOLDER = "missing-with-its-folder"
+    MISSING_READ_ONLY = "missing-on-read-only"
+    BELOW_A_FILE = "below-a-file"
+
+    @property
+    def exists(self) -> bool:
+        return self[0].isupper()
+
+
+def as_member(enum: type[E], answer: str | None) -> E | None:
+    """A report may come from a later release, or from anyone who controls its node."""
+    return enum(answer) if answer is not None and answer in tuple(enum) else None

@@ -1,0 +1,77 @@
+"""How much of the host this process sees. A pod has a few folders of it, and a sandbox hides some."""
+
+import os
+from functools import cached_property
+
+from agent.host.kernel_config import read_kernel_config
+from agent.host.mounts import Mount, is_within, mount_of, read_mounts
+from agent.host.root import HostRoot
+from agent.inputs.settings import Settings
+
+# A tree with none of these is a few copied files, and not a machine's disk.
+_SIGNS_OF_A_DISK = ("bin", "sbin", "usr/bin", "usr/sbin", "usr/local/bin", "dev", "var")
+# A sandbox replaces these with its own.
+_PRIVATE = ("/dev", "/tmp", "/var/tmp", "/var/lib/private", "/run/credentials")
+
+
+class HostView:
+    """Made for one round of questions. What it reads is dropped with it."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.root = HostRoot(settings.host_root)
+        self.files = HostRoot(settings.host_paths_root) if settings.host_paths_root else self.root
+
+    @cached_property
+    def is_live(self) -> bool:
+        return self.root.has_this_kernel()
+
+    @cached_property
+    def kernel(self) -> HostRoot:
+        """For /proc and /sys. A pod's own show the same kernel, and with hostNetwork the same sockets."""
+        return HostRoot() if self.is_live else self.root
+
+    @cached_property
+    def _own_mounts(self) -> list[Mount]:
+        return read_mounts(HostRoot(), "self")
+
+    @cached_property
+    def _host_mounts(self) -> list[Mount]:
+        return read_mounts(self.files, "1")
+
+    @cached_property
+    def _masks(self) -> list[str]:
+        """Where systemd has put an empty stand-in for a file or folder."""
+        masked = [each.point for each in self._own_mounts if "/inaccessible/" in each.source]
+        return [*masked, *_PRIVATE] if masked and self.files.is_own else []
+
+    @cached_property
+    def sees_files(self) -> bool:
+        """Whether `files` is the host's whole root folder."""
+        if self.files.is_own:
+            # In a pod, `/` is the image's.
+            return not os.environ.get("KUBERNETES_SERVICE_HOST")
+        folder = self.files.resolve("/")
+        points = [each.point for each in self._own_mounts if is_within(each.point, folder)]
+        # Mounts below a folder that is not one itself are a pod's narrow view.
+        if self.is_live and points and folder not in points:
+            return False
+        return any(os.path.isdir(self.files.resolve(each)) for each in _SIGNS_OF_A_DISK)
+
+    def hides(self, resolved: str) -> bool:
+        return any(is_within(resolved, each) for each in self._masks)
+
+    def is_read_only(self, resolved: str) -> bool:
+        """For the kubelet. The agent's own mounts are read-only whatever the host's are."""
+        is_plain = self.files.is_own and not self._masks
+        if not is_plain and self._host_mounts:
+            mount = mount_of(self._on_host(resolved), self._host_mounts)
+            return mount is not None and mount.is_read_only
+        mount = mount_of(resolved, self._own_mounts) if self.is_live else None
+        return mount is not None and (mount.is_read_only if is_plain else mount.is_read_only_everywhere)
+
+    def _on_host(self, resolved: str) -> str:
+        return resolved.removeprefix(self.files.resolve("/").rstrip("/")) or "/"
+
+    @cached_property
+    def kernel_config(self) -> bytes:
+        return read_kernel_config(self.kernel, self.root, self.files)

@@ -1,0 +1,19 @@
+apiVersion: nodemuster.io/v1
+kind: DaemonProfile
+metadata: {name: kube-vip}
+spec:
+  images:
+    - ghcr.io/kube-vip/kube-vip
+    - plndr/kube-vip
+  rules:
+    # It crashes once it has the control plane's lease.
+    - checked: "1.1"
+      when: [{env: lb_enable, values: ["true", "1", "t"]}]
+      unless: [{env: cp_enable, values: ["false", "0", "f"]}]
+      modules: [ip_vs, ip_vs_rr]
+      source: kube-vip/kube-vip, pkg/loadbalancer/ipvs.go
+    - checked: "1.1"
+      when: [{arg: enableLoadBalancer, values: ["true", "1", "t"]}]
+      unless: [{env: cp_enable, values: ["false", "0", "f"]}]
+      modules: [ip_vs, ip_vs_rr]
+      source: kube-vip/kube-vip, pkg/loadbalancer/ipvs.go
