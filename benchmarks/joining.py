@@ -1,10 +1,10 @@
-"""from creating a Pool to the label on the Node, with 50 DaemonSets to read and judge"""
+"""from a Node's registration to its pool's label, with 50 DaemonSets to read and judge"""
 
 import statistics
 import time
 
 from benchmarks.support.figures import Figure
-from benchmarks.support.stage import POOL, Stage, pool
+from benchmarks.support.stage import POOL, Stage
 from tests.lab import realistic
 from tests.lab.watching import changes_after
 
@@ -13,13 +13,10 @@ TRIALS = 30
 
 def join_once(stage, agent):
     cluster, node = stage.cluster, realistic.node(0, name=agent.name)
-    cluster.delete(pool())
     cluster.delete(node)
-    cluster.add_node(node)
-    agent.wait_for_code("NoPools")
-    with changes_after(stage.plane, cluster.node(agent.name)) as versions:
-        started = time.perf_counter()
-        cluster.create(pool())
+    agent.wait_for_code("NodeNotFound")
+    started = time.perf_counter()
+    with changes_after(stage.plane, cluster.create(node)) as versions:
         next(each for each in versions if each["metadata"]["labels"].get("nodemuster.io/pool") == POOL)
         elapsed = time.perf_counter() - started
     agent.wait_for_state("Ready", POOL)

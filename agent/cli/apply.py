@@ -9,8 +9,8 @@ import click
 
 from agent.cli import options
 from agent.cli.cluster import default_namespace, with_cluster
-from agent.cli.diff import describe
 from agent.cli.output import EXIT_STATUS, emit, line, progress, reason_lines, say, warn
+from agent.cli.render_diff import describe
 from agent.core.errors import InputError, quote
 from agent.core.model.names import is_object_name
 from agent.core.results.reasons import count, name_some

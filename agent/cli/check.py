@@ -57,10 +57,7 @@ class _Question(msgspec.Struct, frozen=True):
 @click.option("--pool", metavar="NAME[.GROUP]", help="Only this pool; exit 1 if it refuses a node.")
 @click.option("--summary", is_flag=True, help="Only counts and problems.")
 @options.pod_dry_run
-@click.option("--images", is_flag=True, help="Ask the registries which platforms the images offer.")
-@click.option(
-    "--mirror", "mirrors", metavar="REGISTRY=URL", multiple=True, help="For --images. May be repeated."
-)
+@options.images
 @options.namespace
 @options.host_root
 @options.cluster

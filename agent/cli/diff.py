@@ -3,32 +3,37 @@ import click
 from agent.cli import options
 from agent.cli.cluster import default_namespace, with_cluster
 from agent.cli.output import EXIT_STATUS, emit, line, say, warn
+from agent.cli.render_diff import as_markdown, describe
 from agent.core import wording
-from agent.core.results.reasons import Answer, count, name_some
-from agent.fleet.diff.comparison import Change, Diff, Effect, diff_with_cluster
-
-_PHRASES = {
-    Effect.DAEMON_LOST: "takes {subject} off {nodes}",
-    Effect.DAEMON_BROKEN: "leaves {subject} on {nodes} where it cannot fit or run",
-    Effect.POOL_DEGRADED: "degrades pool {subject} on {nodes}",
-    Effect.POOL_LOST: "closes pool {subject} to {nodes} that it admits now",
-    Effect.DAEMON_UNKNOWN: "leaves it unknown whether {subject} runs on {nodes}",
-    Effect.POOL_UNKNOWN: "leaves it unknown whether pool {subject} admits {nodes}",
-    Effect.DAEMON_GAINED: "starts {subject} on {nodes}",
-    Effect.DAEMON_REPAIRED: "ends the trouble with {subject} on {nodes}",
-    Effect.POOL_GAINED: "lets {nodes} join pool {subject}",
-    Effect.POOL_RECOVERED: "restores pool {subject} on {nodes}",
-}
-_MAX_IN_HEADLINE = 3
+from agent.core.errors import InputError
+from agent.core.model.daemons import DEFAULT_NAMESPACE
+from agent.core.results.reasons import count
+from agent.fleet.diff.places import with_places
+from agent.fleet.diff.reading import ends_in_cluster, ends_in_files
 
 
 @click.command("diff")
 @options.files(required=True)
+@click.option(
+    "--base",
+    "base_paths",
+    metavar="PATH",
+    multiple=True,
+    help="Compare with these files, not with a cluster.",
+)
+@click.option("--whole-set", is_flag=True, help="Count DaemonSets and Pools that the files lack as deleted.")
+@options.images
 @options.namespace
 @options.pod_dry_run
 @options.cluster
 @options.config
-@options.output
+@click.option(
+    "-o",
+    "--output",
+    type=click.Choice(["table", "json", "yaml", "markdown"]),
+    default="table",
+    help="Default: table.",
+)
 def command(
     paths: tuple[str, ...],
     more_paths: tuple[str, ...],
@@ -36,44 +41,48 @@ def command(
     dry_run: bool,
     config: str | None,
     output: str,
+    base_paths: tuple[str, ...] = (),
+    whole_set: bool = False,
+    images: bool = False,
+    mirrors: tuple[str, ...] = (),
     **flags: object,
 ) -> int:
     """Show which nodes would gain or lose which daemons and pools if these files were applied.
 
     Exits 1 if a daemon or a pool would be lost, or a daemon would land where it cannot fit or run.
     """
+    if mirrors and not images:
+        raise click.UsageError("--mirror needs --images.")
     settings = options.settings(config, **flags)
-    files = options.files_for(settings, paths + more_paths, namespace or default_namespace(settings))
+    space = namespace or (DEFAULT_NAMESPACE if base_paths else default_namespace(settings))
+    files, taints = options.files_for(settings, paths + more_paths, space), settings.transient_taints
     warn(files.warnings)
+    if not files.manifests:
+        raise InputError("the files hold no Kubernetes object; did the command that renders them fail?")
     if files.nodes:
-        warn([f"the {count(len(files.nodes), 'Node')} in the files are left out; the cluster's are compared"])
-    diff = with_cluster(
-        settings,
-        lambda api: diff_with_cluster(
-            api, files, settings.transient_taints, dry_run=dry_run, reads_secrets=True
-        ),
-    )
+        compared = "those of --base" if base_paths else "the cluster's"
+        warn([f"the {count(len(files.nodes), 'Node')} in the files are left out; {compared} are compared"])
+    if base_paths:
+        base = options.files_for(settings, base_paths, space)
+        warn(base.warnings)
+        ends = ends_in_files(base, files, taints, space)
+    else:
+        ends = with_cluster(
+            settings,
+            lambda api: ends_in_cluster(api, files, taints, space, dry_run=dry_run, reads_secrets=True),
+        )
+    if whole_set:
+        ends = ends.as_whole_set(files)
+    if images:
+        from agent.cli.images import with_image_offers
+
+        ends = ends.with_daemons(lambda daemons: with_image_offers(daemons, mirrors))
+    diff = with_places(ends.compare(), files, space)
     if output == "table":
         line("\n".join(describe(diff)))
         say(wording.not_checked(diff.unchecked, "change"))
+    elif output == "markdown":
+        line(as_markdown(diff))
     else:
         emit(diff, output)
     return EXIT_STATUS[diff.answer]
-
-
-def describe(diff: Diff) -> list[str]:
-    telling = [each for each in diff.changes if each.effect.answer is Answer.NO] or diff.changes
-    *rest, last = [_phrase(each) for each in telling[:_MAX_IN_HEADLINE]] or ["moves no daemon and no pool"]
-    more = f" (and {len(telling) - _MAX_IN_HEADLINE} more)" if len(telling) > _MAX_IN_HEADLINE else ""
-    lines = [f"this change {', '.join(rest)}{' and ' if rest else ''}{last}{more}"]
-    for change in diff.changes:
-        mark = {Answer.YES: "+", Answer.NO: "-", Answer.UNKNOWN: "?"}[change.effect.answer]
-        lines.append(f"{mark} {_phrase(change)}: {name_some(change.nodes)}")
-        if change.effect.answer is not Answer.YES:
-            said = (f"on {change.nodes[0]}, {each.code}: {each.message}" for each in change.reasons)
-            lines += [f"    {part}" for text in said for part in text.split("\n")]
-    return lines + [f"? {gap.code}: {gap.message}" for gap in diff.gaps]
-
-
-def _phrase(change: Change) -> str:
-    return _PHRASES[change.effect].format(subject=change.subject, nodes=count(len(change.nodes), "node"))

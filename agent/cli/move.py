@@ -2,39 +2,63 @@ import click
 
 from agent.cli import options
 from agent.cli.cluster import with_cluster
+from agent.cli.move_many import move_many
 from agent.cli.output import EXIT_STATUS, emit, line, progress, reason_lines, say, warn
 from agent.core import keys, wording
 from agent.core.errors import UnknownError
 from agent.core.results.reasons import Answer
 from agent.fleet.move.plan import Move, plan_move
-from agent.fleet.move.request import request_move, wait_for_agent
+from agent.fleet.move.request import (
+    Progress,
+    describe_overtaking,
+    follow_request,
+    request_move,
+    said_by,
+    state_of,
+)
+from agent.fleet.move.selection import Wanted
 from agent.kube.api import Api
 
 
 @click.command("move")
-@click.argument("node")
+@click.argument("nodes", nargs=-1, metavar="[NODE]...")
+@click.option("--from", "source", metavar="POOL|none", help="Move this pool's members.")
+@click.option("-l", "--selector", metavar="SELECTOR", help="Move the Nodes with these labels.")
+@click.option("--max-unavailable", metavar="N|N%", help="How many move at a time. Default: 1.")
 @click.option("--to", required=True, metavar="POOL|none", help="The pool to be in, or none to leave.")
 @click.option("--dry-run", is_flag=True, help="Show what would start and stop, but make no request.")
 @click.option("--wait", is_flag=True, help="Block until the agent has answered.")
-@click.option("--timeout", type=options.Duration(), default="2m", help="For --wait. Default: 2m.")
+@click.option("--timeout", type=options.Duration(), default="2m", help="For each node. Default: 2m.")
 @options.cluster
 @options.config
 @options.output
 def command(
-    node: str,
+    nodes: tuple[str, ...],
     to: str,
     dry_run: bool,
     wait: bool,
     timeout: float,
     config: str | None,
     output: str,
+    source: str | None = None,
+    selector: str | None = None,
+    max_unavailable: str | None = None,
     **flags: object,
 ) -> int:
     """Show the daemons that would start and stop, then ask NODE's agent to change its pool.
 
-    Exits 1 if the pool refuses the node. The request then stands until the pool admits it.
+    For one NODE, it exits 1 if the pool refuses the node, and the request stands until the pool admits it.
+    Several nodes move a few at a time: it waits for each to be Ready, and exits 1 at the first failure.
     """
+    if sum((bool(nodes), source is not None, selector is not None)) != 1:
+        raise click.UsageError("Give one of: the nodes' names, --from or --selector.")
     settings = options.settings(config, **flags)
+    if len(nodes) != 1 or max_unavailable is not None:
+        wanted = Wanted(nodes, source, None if selector is None else options.node_selector(selector), to)
+        return move_many(
+            settings, wanted, "1" if max_unavailable is None else max_unavailable, timeout, dry_run, output
+        )
+    (node,) = nodes
 
     async def work(api: Api) -> Answer:
         move = await plan_move(api, node, to, settings.transient_taints, options.files_for(settings))
@@ -54,17 +78,20 @@ def command(
             with progress() as show:
                 show(f"waiting for the agent on {node}")
                 try:
-                    answer, said = await wait_for_agent(api, requested, timeout)
+                    outcome, latest = await follow_request(api, requested, timeout)
                 except UnknownError as outage:
                     raise UnknownError(
                         f"the request is made, but its outcome is not known: {outage}"
                     ) from None
-            outcomes = {
-                Answer.YES: "done",
-                Answer.NO: "refused",
-                Answer.UNKNOWN: f"not done after {timeout:g} s",
-            }
-            say(f"{outcomes[answer]}{': ' if said else ''}{said}")
+            if outcome is Progress.OVERTAKEN:
+                say(f"not done: {describe_overtaking(latest)}")
+                return Answer.UNKNOWN
+            answer, headline = {
+                Progress.GRANTED: (Answer.YES, f"done; {node} is {state_of(latest) or 'yet to report'}"),
+                Progress.REFUSED: (Answer.NO, "refused"),
+                Progress.ASKED: (Answer.UNKNOWN, f"not done after {timeout:g} s"),
+            }[outcome]
+            say(": ".join(filter(None, (headline, said_by(latest)))))
         if answer is not Answer.YES:
             say(
                 "the request stands until it is granted; to withdraw it: "

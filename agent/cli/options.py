@@ -9,6 +9,7 @@ import click
 
 from agent.core.errors import InputError, quote
 from agent.core.model.daemons import DEFAULT_NAMESPACE
+from agent.core.model.selectors import Selector, parse_selector
 from agent.inputs.settings import Settings, load_settings
 
 if TYPE_CHECKING:
@@ -38,6 +39,14 @@ def files(*, required: bool = False) -> Callable[[F], F]:
     return lambda command: option(click.argument("more_paths", nargs=-1, metavar="")(command))
 
 
+def images(command: F) -> F:
+    mirror = click.option(
+        "--mirror", "mirrors", metavar="REGISTRY=URL", multiple=True, help="For --images. May be repeated."
+    )
+    ask = click.option("--images", is_flag=True, help="Ask the registries which platforms the images offer.")
+    return ask(mirror(command))
+
+
 def cluster(command: F) -> F:
     command = click.option("--context", metavar="NAME", help="The kubeconfig's context to use.")(command)
     return click.option("--kubeconfig", metavar="FILE", help="The cluster to use.")(command)
@@ -47,6 +56,16 @@ def all_paths(paths: tuple[str, ...], more_paths: tuple[str, ...]) -> tuple[str,
     if more_paths and not paths:
         raise click.UsageError(f"Got the unexpected argument {quote(more_paths[0])}; name files with -f.")
     return paths + more_paths
+
+
+def node_selector(text: str, advice: str = "") -> Selector:
+    # An unset shell variable must not turn a narrow run into one on the whole fleet.
+    if not text.strip():
+        raise InputError(f"--selector: is empty{advice}")
+    try:
+        return parse_selector(text)
+    except ValueError as error:
+        raise InputError(f"--selector: {error}") from None
 
 
 def settings(config_file: str | None = None, **flags: object) -> Settings:

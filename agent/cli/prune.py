@@ -7,8 +7,6 @@ from agent.cli import options
 from agent.cli.cluster import with_cluster
 from agent.cli.output import FINE, UNKNOWN, emit, line, say, warn
 from agent.core import keys
-from agent.core.errors import InputError
-from agent.core.model.selectors import parse_selector
 from agent.core.results.reasons import count, name_some
 from agent.fleet.prune.plan import Removal
 from agent.fleet.prune.removal import PruneReport, prune
@@ -38,11 +36,22 @@ def command(
     Stop the agents first: a running one writes them again.
     """
     if selector is not None:
-        _require_selector(selector)
-    report = with_cluster(
-        options.settings(None, **flags),
-        lambda api: prune(api, names, selector or "", pool_labels=pool_labels, dry_run=dry_run),
-    )
+        options.node_selector(selector, "; leave it out to prune every Node")
+    finished: list[Removal] = []
+    try:
+        report = with_cluster(
+            options.settings(None, **flags),
+            lambda api: prune(
+                api, names, selector or "", pool_labels=pool_labels, dry_run=dry_run, on_done=finished.append
+            ),
+        )
+    except KeyboardInterrupt:
+        done = sorted(node.name for node in finished if not (node.is_empty or node.error))
+        say(
+            f"interrupted after pruning {count(len(done), 'node')}{f' ({name_some(done)})' if done else ''}; "
+            "the others are not pruned, or only in part. Running again is safe"
+        )
+        raise
     if output == "table":
         _show(report)
     else:
@@ -55,16 +64,6 @@ def command(
     if failed:
         say(f"nodemuster: {count(len(failed), 'node')} not pruned in full; running again is safe")
     return UNKNOWN if failed else FINE
-
-
-def _require_selector(selector: str) -> None:
-    # An unset shell variable must not turn a narrow run into one on the whole fleet.
-    if not selector.strip():
-        raise InputError("--selector: is empty; leave it out to prune every Node")
-    try:
-        parse_selector(selector)
-    except ValueError as error:
-        raise InputError(f"--selector: {error}") from None
 
 
 def _show(report: PruneReport) -> None:

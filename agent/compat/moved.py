@@ -129,7 +129,10 @@ MOVED = {
         "agent.core.evaluation.verdicts": "judge_node targeted_at judge_daemons requests_of judge_daemon",
         "agent.compat.core_calls": "judge_pool changes",
     },
-    "agent.fleet.diff": {"agent.fleet.diff.comparison": "Effect Change Diff diff_with_cluster diff"},
+    "agent.fleet.diff": {
+        "agent.fleet.diff.comparison": "Effect Change Diff diff",
+        "agent.fleet.diff.reading": "diff_with_cluster",
+    },
     "agent.fleet.explanation": {"agent.fleet.check.explanation": "explain"},
     "agent.fleet.folding": {
         "agent.compat.core_calls": "Judged",

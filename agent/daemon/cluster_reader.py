@@ -45,6 +45,9 @@ class ClusterReader:
         self.nodes = Informer(api, NODES.where(fieldSelector=f"metadata.name={node_name}"), self._note_change)
         self.pools = Informer(api, POOLS, self._note_change)
         self._was_in_sync = False
+        self._pool_names: set[str] | None = None
+        # When a Pool last appeared. Those of the first list do not count.
+        self.last_new_pool = -math.inf
         self._watches = [tasks.create_task(self.nodes.run()), tasks.create_task(self.pools.run())]
 
         # All but the Pools, which come from their watch.
@@ -76,6 +79,11 @@ class ClusterReader:
         if in_sync and not self._was_in_sync and self._has_failed_read:
             self.due = 0
         self._was_in_sync = in_sync
+        if self.pools.has_tried:
+            names = {pool.name for pool in self.pools.items}
+            if self._pool_names is not None and names - self._pool_names:
+                self.last_new_pool = time.monotonic()
+            self._pool_names = names
         self._on_change()
 
     @property

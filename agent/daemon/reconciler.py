@@ -29,6 +29,7 @@ from agent.kube.errors import ApiError
 
 # After this many rounds of deciding and writing, the status is published and the next pass goes on.
 MAX_ROUNDS = 20
+POOL_SETTLE_SECONDS = 1.5
 
 
 class Reconciler:
@@ -186,14 +187,27 @@ class Reconciler:
         symptoms = self._reader.symptoms or Symptoms()
         return Situation(
             node=node,
-            report=replace(self._host.report, addresses=addresses, answers=self._host.answers.current),
+            report=replace(
+                self._host.report,
+                addresses=addresses,
+                answers=self._host.answers.current,
+                site_is_inferred=not settings.site,
+            ),
             catalog=self._reader.catalog(files, settings),
             pods=self._reader.pods_with_unscheduled,
             configured_pool=self._host.facts.requested_pool,
             refusals=self._writer.refusals,
             events=symptoms.events,
             searched=symptoms.searched,
+            pools_are_settling=self._pools_are_settling(),
         )
+
+    def _pools_are_settling(self) -> bool:
+        settled_at = self._reader.last_new_pool + POOL_SETTLE_SECONDS
+        if settled_at <= time.monotonic():
+            return False
+        self.due = min(self.due, settled_at)
+        return True
 
     def _choose_addresses(self, settings: Settings, node: Node | None) -> Addresses | None:
         if node is None:

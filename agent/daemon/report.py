@@ -9,13 +9,14 @@ from agent import __version__
 from agent.core.kinds.node_report import FORMAT_VERSION, MAX_BYTES, Remark, ReportStatus
 from agent.core.model.objects import Json
 from agent.core.model.questions import Answers
-from agent.core.results.reasons import Reason
+from agent.core.results.reasons import Code, Reason
 from agent.daemon.snapshot import Status
 from agent.host.network.address_choice import OnContainerLink, Rejected
 
 # The rest is for the metadata that the API server adds.
 _ROOM = MAX_BYTES - 1536
 _MAX_REMARKS, _MAX_MESSAGE = 8, 600
+_HELD = (Code.POOL_CHANGE_HELD, Code.PREFERRED_POOL_AVAILABLE)
 
 
 def encode_status(status: object) -> bytes:
@@ -40,6 +41,7 @@ def report_of(
         _remarks(status.warnings),
         facts | {"addresses": addresses | {"rejected": lasting[:_MAX_REMARKS]}},
         address=addresses["ipv4"] or addresses["ipv6"],
+        held=",".join(sorted({each.code for each in status.warnings}.intersection(_HELD))) or None,
     )
     savings: list[Json] = [{"warnings": ()}, {"reasons": report.reasons[:1]}, {"facts": {}}]
     for smaller in savings:

@@ -39,7 +39,7 @@ async def prepare_daemons(
     api: Api, served: Reading, files: Inventory, *, dry_run: bool | Collection[str]
 ) -> list[Daemon]:
     daemons = {(each.namespace, each.name): each for each in served.items}
-    written = {(each.namespace, each.name): (each, _data_of(each, files)) for each in files.daemons}
+    written = {(each.namespace, each.name): (each, data_in_files(each, files)) for each in files.daemons}
 
     def data_of(key: tuple[str, str]) -> Json | None:
         source = served.sources.get(key)
@@ -66,7 +66,7 @@ async def prepare_daemons(
     return await for_each(daemons.values(), prepare)
 
 
-def _data_of(daemon: Daemon, files: Inventory) -> Json | None:
+def data_in_files(daemon: Daemon, files: Inventory) -> Json | None:
     named = [
         each for each in files.manifests if (each.type, each.name) == (DAEMON_SET_KIND.type, daemon.name)
     ]

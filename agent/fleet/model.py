@@ -5,14 +5,15 @@ from collections.abc import Collection, Iterable
 import msgspec
 from msgspec.structs import replace
 
+from agent.core import keys
 from agent.core.errors import InputError, did_you_mean, quote
 from agent.core.evaluation.pool_labels import Membership
 from agent.core.kinds.catalog import Catalog
 from agent.core.kinds.kind import Reading
 from agent.core.kinds.node_report import NodeReport
 from agent.core.kinds.pool import Pool
-from agent.core.membership.choice import request_in, stay
-from agent.core.membership.ownership import read_owned
+from agent.core.membership.choice import Wish, request_in, stay
+from agent.core.membership.ownership import is_recorded, read_owned
 from agent.core.model.node_pods import NodePods
 from agent.core.model.nodes import NodeView, offline_cause, view_of
 from agent.core.model.objects import Node
@@ -28,6 +29,9 @@ class FleetNode(msgspec.Struct, frozen=True, gc=False):
     request: str | None = None
     # Why it is offline, if it is.
     offline: str | None = None
+    wish: Wish = Wish()
+    # Whether an agent has ever written to it.
+    has_agent: bool = False
 
     @property
     def name(self) -> str:
@@ -56,15 +60,25 @@ def fleet_nodes(nodes: Iterable[Node], catalog: Catalog, reports: Reading | None
 def _with_report(judged: FleetNode, node: Node, report: NodeReport | None, gap: Reason | None) -> FleetNode:
     if report is None or report.flaw_for(node):
         return replace(judged, view=replace(judged.view, answers_gap=gap)) if gap else judged
+    configured = report.status.facts.get("requestedPool")
     return replace(
-        judged, view=replace(judged.view, answers={**report.status.answers, **judged.view.answers})
+        judged,
+        view=replace(judged.view, answers={**report.status.answers, **judged.view.answers}),
+        wish=replace(judged.wish, configured=configured if isinstance(configured, str) else None),
     )
 
 
 def fleet_node(node: Node, catalog: Catalog) -> FleetNode:
     owned = read_owned(node.metadata, catalog.pools, node.spec.taints)
     request = request_in(node.metadata.annotations)
-    return FleetNode(view_of(node), owned.pool, request.pool if request else None, offline_cause(node))
+    return FleetNode(
+        view_of(node),
+        owned.pool,
+        request.pool if request else None,
+        offline_cause(node),
+        Wish(request, owned.request, is_recorded=is_recorded(node.metadata)),
+        keys.OWNED in node.metadata.annotations,
+    )
 
 
 def require_nodes(names: Iterable[str], known: Collection[str], where: str = "") -> None:

@@ -120,6 +120,11 @@ def load(
             inventory.warnings.append(f"{display_name(path)}: is empty")
         for document in documents:
             inventory.manifests += _manifests_in(document, named, inventory.warnings)
+    return parse_manifests(inventory, namespace, keep_going=keep_going)
+
+
+def parse_manifests(inventory: Inventory, namespace: str, *, keep_going: bool = False) -> Inventory:
+    """Fills an inventory's lists from its manifests."""
     seen: dict[tuple[str, ...], Manifest] = {}
     for manifest in inventory.manifests:
         try:

@@ -310,6 +310,7 @@ spec:
         - {name: Board, type: string, jsonPath: .status.facts.board}
         - {name: Address, type: string, jsonPath: .status.address}
         - {name: Reason, type: string, jsonPath: ".status.reasons[0].code"}
+        - {name: Held, type: string, jsonPath: .status.held}
         - {name: Agent, type: string, jsonPath: .status.agentVersion, priority: 1}
       schema:
         openAPIV3Schema:
@@ -331,6 +332,7 @@ spec:
                 state: *word
                 pool: *word
                 address: *word
+                held: *word
                 reasons: &reasons
                   type: array
                   maxItems: 16

@@ -1,4 +1,4 @@
-from agent.cli.diff import describe
+from agent.cli.render_diff import describe
 from agent.fleet.diff.comparison import diff
 from tests.lab.judging import catalog, fleet
 from tests.lab.objects import daemon_set, member, node, pool, taint, term

@@ -184,7 +184,7 @@ class Cluster:
             metadata = pod["metadata"]
             owner = next((o for o in metadata.get("ownerReferences", []) if o["kind"] == "DaemonSet"), None)
             if owner and owner["uid"] in live and "deletionTimestamp" not in metadata:
-                found.setdefault(f"{metadata['namespace']}/{owner['name']}", {})[_node_of(pod)] = pod
+                found.setdefault(f"{metadata['namespace']}/{owner['name']}", {})[node_of(pod)] = pod
         return found
 
     def wait_for_pod(self, ref, node):
@@ -204,7 +204,7 @@ class Cluster:
         """Binds the pod as the scheduler would, and sets its status as a kubelet would."""
         path = self.path_of({"apiVersion": "v1", "kind": "Pod", **pod})
         if not self.get(path)["spec"].get("nodeName"):
-            binding = {"metadata": {"name": pod["metadata"]["name"]}, "target": {"name": _node_of(pod)}}
+            binding = {"metadata": {"name": pod["metadata"]["name"]}, "target": {"name": node_of(pod)}}
             self.request("POST", f"{path}/binding", binding)
         defaults = {
             "phase": "Running",
@@ -223,7 +223,7 @@ class Cluster:
                 self.request("DELETE", f"{prefix}/namespaces/{namespace}/{plural}?gracePeriodSeconds=0")
 
 
-def _node_of(pod):
+def node_of(pod):
     if name := pod["spec"].get("nodeName"):
         return name
     required = pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]

@@ -1,6 +1,7 @@
 """Which daemons start and stop when a node's labels or taints change."""
 
 from collections.abc import Iterable
+from operator import attrgetter
 
 import msgspec
 
@@ -24,3 +25,21 @@ def daemon_changes(daemons: Iterable[Daemon], before: NodeView, after: NodeView)
         tuple(ref for ref, was, will in moves if will is Placement.STARTS and was is not will),
         tuple(ref for ref, was, will in moves if will is Placement.REMOVES and was is not will),
     )
+
+
+def has_pod(daemon: Daemon, node: NodeView) -> bool:
+    """A pod that a NoSchedule taint has spared counts only where it was seen."""
+    placement = place(daemon, node)
+    is_seen = node.pods is not None and daemon.uid in node.pods.own
+    return placement is Placement.STARTS or (placement is Placement.KEEPS and is_seen)
+
+
+def loses_pod(daemon: Daemon, node: NodeView, *, is_rolling: bool) -> bool:
+    """A rollout deletes every old pod, also where a taint keeps the new one out."""
+    placement = place(daemon, node)
+    return placement is Placement.REMOVES or (placement is Placement.KEEPS and is_rolling)
+
+
+def rolls(old: Daemon, new: Daemon) -> bool:
+    targeting = attrgetter("node_name", "node_selector", "terms", "tolerations", "images")
+    return new.rolls_out and (new.live.replaced is not None or targeting(old) != targeting(new))

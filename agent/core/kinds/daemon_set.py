@@ -28,6 +28,10 @@ class _Status(Wire, frozen=True):
     number_misscheduled: int = 0
 
 
+class _Strategy(Wire, frozen=True):
+    type: str = ""
+
+
 def compile_daemon(daemon_set: DaemonSet, data: Json | None = None) -> Daemon:
     """`data` is the same object as plain data, for the checks that declare fields of their own."""
     metadata, pod = daemon_set.metadata, daemon_set.spec.template.spec
@@ -42,6 +46,8 @@ def compile_daemon(daemon_set: DaemonSet, data: Json | None = None) -> Daemon:
         labels=metadata.labels,
         pod_labels=daemon_set.spec.template.metadata.labels,
         invocations=template.pick(InvokedPod).invocations,
+        rolls_out=shape.pick(template.update_strategy or {}, _Strategy, ("spec", "updateStrategy")).type
+        != "OnDelete",
         deleting=metadata.deletion_timestamp is not None,
         images=tuple(
             dict.fromkeys(each.image for each in (*pod.init_containers, *pod.containers) if each.image)

@@ -42,6 +42,8 @@ class ReportStatus(Wire, frozen=True):
     answers: dict[str, str] = {}
     # For the column of `kubectl get`, which cannot choose between two fields.
     address: str | None = None
+    # The codes of the warnings that wait for an operator, for a column too.
+    held: str | None = None
 
 
 class NodeReport(msgspec.Struct, frozen=True):

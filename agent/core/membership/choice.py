@@ -1,19 +1,21 @@
 """Which pool a node should be in. Membership is sticky: only a request ends or changes it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import msgspec
 from msgspec.structs import replace
 
 from agent.core import keys
 from agent.core.errors import did_you_mean, quote
+from agent.core.evaluation.changes import daemon_changes
 from agent.core.evaluation.diagnosis import FAILURES
 from agent.core.evaluation.pool_admission import Admission, admit
 from agent.core.evaluation.pool_labels import Membership, held_back
 from agent.core.kinds.catalog import Catalog
 from agent.core.kinds.pool import Pool
+from agent.core.membership.late_labels import awaits_labels
 from agent.core.model.nodes import NodeView
-from agent.core.results.reasons import Answer, Code, Finding, Reason, no, not_read, warning
+from agent.core.results.reasons import FINE, Answer, Code, Finding, Reason, no, not_read, warning
 
 # Writes that the API server refused, by step, with the explanation.
 Refusals = Mapping[str, Reason]
@@ -44,6 +46,61 @@ class Choice(msgspec.Struct, frozen=True):
     fulfils_request: bool = False
 
 
+class Wish(msgspec.Struct, frozen=True, gc=False):
+    """What the operator wants of one node."""
+
+    request: Request | None = None
+    # The token of the request that was last carried out.
+    handled: str | None = None
+    # The pool that the config asks for. It picks the first pool, and never moves a member.
+    configured: str | None = None
+    # Whether the agent has recorded which labels are its pool's.
+    is_recorded: bool = True
+
+
+def choose(
+    node: NodeView, current: Membership | None, wish: Wish, catalog: Catalog, refusals: Refusals
+) -> tuple[Choice, Finding]:
+    """The membership to have, and why a member's request is not granted."""
+    request = wish.request
+    if current is None:
+        return choose_pool(node, catalog, request.pool if request else wish.configured, refusals), FINE
+    if request is None or (request.pool == current.name and request.token == wish.handled):
+        return stay(node, current, catalog, refusals), FINE
+    if request.pool != keys.NO_POOL:
+        moved = enter(request.pool, node, current, catalog, refusals)
+        if moved.membership:
+            return moved, FINE
+        cause = moved.finding
+    elif LEAVE_STEP in refusals:
+        cause = Finding(Answer.UNKNOWN, (refusals[LEAVE_STEP],))
+    # Without a record, only the Pool says which labels are the pool's.
+    elif catalog.pools_gap and not wish.is_recorded:
+        cause = not_read(catalog.pools_gap)
+    else:
+        return Choice(None, LEAVE_STEP, fulfils_request=True), FINE
+    headline = Reason(
+        Code.REQUEST_REFUSED,
+        f"the request for {request.pool} is not granted; this node stays in {current.name}",
+    )
+    return stay(node, current, catalog, refusals), replace(cause, reasons=(headline, *cause.reasons))
+
+
+def preferred_pool(node: NodeView, current: Membership | None, wish: Wish, catalog: Catalog) -> Finding:
+    """A warning for a member that a pool of higher priority would admit, unless it was put where it is."""
+    own = catalog.pool(current.name) if current else None
+    if own is None or wish.request or wish.configured == own.name:
+        return FINE
+    for pool in catalog.pools:
+        if pool.priority > own.priority and enter(pool.name, node, current, catalog, {}).membership:
+            return warning(
+                Code.PREFERRED_POOL_AVAILABLE,
+                f"pool {pool.name} has a higher priority and would admit this node; "
+                f"`nodemuster move {node.name} --to {pool.name}` moves it",
+            )
+    return FINE
+
+
 def step_for(pool: Pool, part: str = "join") -> str:
     return f"{part} {pool.name}@{pool.resource_version}"
 
@@ -63,6 +120,8 @@ def choose_pool(node: NodeView, catalog: Catalog, wanted: str | None, refusals: 
     reasons: list[Reason] = []
     for pool in catalog.pools:
         choice = enter(pool.name, node, None, catalog, refusals)
+        if undecided := awaits_labels(pool, node, catalog, choice.finding):
+            choice = Choice(None, finding=undecided.about(f"pool {pool.name}"))
         if choice.membership:
             return choice
         if choice.finding.answer is Answer.UNKNOWN:
@@ -105,7 +164,18 @@ def stay(node: NodeView, current: Membership, catalog: Catalog, refusals: Refusa
     if finding.answer is Answer.UNKNOWN or pool.problem:
         return Choice(current, finding=finding, admission=admission)
 
-    warnings = list(finding.warnings)
+    warnings = []
+    if costly := _costly_labels(pool, node, current, admission, catalog):
+        message = (
+            f"pool {pool.name} sets {', '.join(f'{key}={pool.labels[key]}' for key in costly)}, which would "
+            "take a required daemon off this node; that waits until the Pool or the DaemonSet is changed"
+        )
+        warnings.append(Reason(Code.POOL_CHANGE_HELD, message))
+        harmless = replace(pool, labels={key: pool.labels[key] for key in pool.labels.keys() - costly})
+        admission = admit(harmless, node.excusing(FAILURES), current, catalog)
+        finding, grown = admission.finding, admission.membership
+        grown = current if finding.answer is Answer.UNKNOWN else grown
+    warnings += finding.warnings
     if held := held_back(pool, grown):
         message = (
             f"pool {pool.name} no longer sets {', '.join(held)}; "
@@ -128,6 +198,25 @@ def stay(node: NodeView, current: Membership, catalog: Catalog, refusals: Refusa
         replace(finding, warnings=tuple(warnings)),
         admission,
     )
+
+
+def _costly_labels(
+    pool: Pool, node: NodeView, current: Membership, admission: Admission, catalog: Catalog
+) -> list[str]:
+    """Of the labels that the Pool has added, those that would stop a daemon which nothing replaces."""
+    added = sorted(admission.membership.labels.keys() - current.labels.keys())
+    if not (added and admission.explained):
+        return []
+    required = [daemon for daemon in catalog.daemons if daemon.ref in admission.explained]
+
+    def stops_one(label_keys: Iterable[str]) -> bool:
+        labels = {**node.labels, **{key: pool.labels[key] for key in label_keys}}
+        return bool(daemon_changes(required, node, replace(node, labels=labels)).stops)
+
+    if not stops_one(added):
+        return []
+    costly = [key for key in added if stops_one([key])]
+    return added if stops_one(set(added).difference(costly)) else costly
 
 
 def _not_found(name: str, catalog: Catalog) -> Finding:

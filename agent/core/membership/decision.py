@@ -11,14 +11,13 @@ from agent.core.evaluation.pool_labels import with_pool, without_pool
 from agent.core.kinds.catalog import Catalog
 from agent.core.membership.awaited import awaited_daemons
 from agent.core.membership.choice import (
-    LEAVE_STEP,
     Choice,
     Refusals,
     Request,
-    choose_pool,
-    enter,
+    Wish,
+    choose,
+    preferred_pool,
     request_in,
-    stay,
 )
 from agent.core.membership.condition import (
     State,
@@ -35,7 +34,7 @@ from agent.core.model.node_pods import NodePods
 from agent.core.model.nodes import NodeView, offline_cause
 from agent.core.model.objects import Json, Node, Pod, WarningEvent
 from agent.core.model.taints import is_startup
-from agent.core.results.reasons import FINE, Answer, Code, Finding, Reason, not_read
+from agent.core.results.reasons import Answer, Code, Reason
 
 FACTS_STEP = "facts"
 CONDITION_STEP = "condition"
@@ -56,6 +55,8 @@ class Situation(msgspec.Struct, frozen=True):
     events: tuple[WarningEvent, ...] = ()
     # The DaemonSets, by UID, whose unscheduled pods were looked for. Those for this node are in `pods`.
     searched: frozenset[str] = frozenset()
+    # Pools that are created together arrive one by one, and the first join is for good.
+    pools_are_settling: bool = False
 
 
 class Target(Enum):
@@ -139,9 +140,14 @@ def _decide(situation: Situation) -> Decision:
         )
 
     request = request_in(node.metadata.annotations)
-    choice, refused = _choose(situation, view, owned, request)
+    wish = Wish(request, owned.request, situation.configured_pool, is_recorded(node.metadata))
+    choice, refused = choose(view, owned.pool, wish, situation.catalog, situation.refusals)
+    if situation.pools_are_settling and choice.membership and not (pool or request or wish.configured):
+        pending = Reason(Code.JOIN_PENDING, "a Pool has just been created, and a better one may follow")
+        return Decision(State.PENDING, None, (pending,), conflicts, view, owned, certain=False)
     write = _node_write(situation, view, owned, choice, request)
-    warnings = (*conflicts, *choice.finding.warnings, *_standing_refusals(situation))
+    preferred = preferred_pool(view, owned.pool, wish, situation.catalog)
+    warnings = (*conflicts, *choice.finding.warnings, *preferred.warnings, *_standing_refusals(situation))
     if write and choice.step:
         # What follows from a change of membership is decided on the Node that the write returns.
         pending = Reason(Code.JOIN_PENDING, f"about to {_describe_change(pool, choice)}")
@@ -171,36 +177,6 @@ def _standing_refusals(situation: Situation) -> list[Reason]:
     steps = [FACTS_STEP, CONDITION_STEP, RESTORE_STEP]
     steps += [STARTUP_TAINT_STEP] if any(map(is_startup, situation.node.spec.taints)) else []
     return [situation.refusals[step] for step in steps if step in situation.refusals]
-
-
-def _choose(
-    situation: Situation, view: NodeView, owned: Owned, request: Request | None
-) -> tuple[Choice, Finding]:
-    """The membership to have, and why a member's request is not granted."""
-    catalog, refusals, current = situation.catalog, situation.refusals, owned.pool
-    if current is None:
-        return choose_pool(
-            view, catalog, request.pool if request else situation.configured_pool, refusals
-        ), FINE
-    if request is None or (request.pool == current.name and request.token == owned.request):
-        return stay(view, current, catalog, refusals), FINE
-    if request.pool != keys.NO_POOL:
-        moved = enter(request.pool, view, current, catalog, refusals)
-        if moved.membership:
-            return moved, FINE
-        cause = moved.finding
-    elif LEAVE_STEP in refusals:
-        cause = Finding(Answer.UNKNOWN, (refusals[LEAVE_STEP],))
-    # Without a record, only the Pool says which labels are the pool's.
-    elif catalog.pools_gap and not is_recorded(situation.node.metadata):
-        cause = not_read(catalog.pools_gap)
-    else:
-        return Choice(None, LEAVE_STEP, fulfils_request=True), FINE
-    headline = Reason(
-        Code.REQUEST_REFUSED,
-        f"the request for {request.pool} is not granted; this node stays in {current.name}",
-    )
-    return stay(view, current, catalog, refusals), replace(cause, reasons=(headline, *cause.reasons))
 
 
 def _node_write(

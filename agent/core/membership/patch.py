@@ -25,6 +25,8 @@ class HostReport(msgspec.Struct, frozen=True):
     # CPU flags of the x86-64 levels.
     lacking_flags: frozenset[str] = frozenset()
     answers: Answers = {}
+    # Whether the site comes from the probes, and not from the config.
+    site_is_inferred: bool = False
 
 
 def with_host_labels(
@@ -33,6 +35,14 @@ def with_host_labels(
     labels, mine, conflicts = dict(node.metadata.labels), set(owned.labels), []
     for key, value in sorted(report.labels.items()):
         pools_own = owned.pool is not None and key in owned.pool.labels
+        # "Edge" only means that no cloud was found, and an agent that saw more of this host has found one.
+        if key == keys.SITE and report.site_is_inferred and value == "edge" and keys.PROVIDER in labels:
+            continue
+        # What the config sets too must outlast the membership, so the pool gives it up.
+        if owned.pool and value is not None and owned.pool.labels.get(key) == value:
+            rest = {other: text for other, text in owned.pool.labels.items() if other != key}
+            owned = replace(owned, pool=replace(owned.pool, labels=rest))
+            mine.add(key)
         if value is None:
             if key in mine:
                 labels.pop(key, None)

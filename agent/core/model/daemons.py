@@ -108,6 +108,8 @@ class Daemon(msgspec.Struct, frozen=True, gc=False):
     # How many nodes a template from a file would go to. It is zero where they were not counted.
     node_count: int = 0
     invocations: tuple[Invocation, ...] = ()
+    # With the OnDelete strategy, a new template replaces no pod.
+    rolls_out: bool = True
 
     @property
     def ref(self) -> str:

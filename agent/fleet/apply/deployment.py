@@ -6,17 +6,32 @@ import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
 
 from agent.core.errors import UnknownError
-from agent.core.results.reasons import Answer, all_of, count, name_some
+from agent.core.kinds.daemon_profile import PROFILE_KIND
+from agent.core.kinds.daemon_set import DAEMON_SET_KIND
+from agent.core.kinds.kind import Kind
+from agent.core.kinds.limit_range import LIMIT_RANGE_KIND
+from agent.core.kinds.namespace import NAMESPACE_KIND
+from agent.core.kinds.openyurt_node_pool import YURT_POOL_KIND
+from agent.core.kinds.pool import POOL_KIND
+from agent.core.kinds.resource_quota import RESOURCE_QUOTA_KIND
+from agent.core.kinds.runtime_class import RUNTIME_CLASS_KIND
+from agent.core.results.reasons import Answer, Code, all_of, count, name_some
 from agent.fleet.apply import order, readiness, writer
 from agent.fleet.apply.discovery import Discovery, NotServedError
 from agent.fleet.apply.extensions import ServiceRef
+from agent.fleet.apply.handover import await_pools
 from agent.fleet.apply.plan import Planner, Problem, Step
 from agent.fleet.apply.report import ApplyReport, ObjectReport, Observer, Outcome
 from agent.fleet.apply.rollout import Rollout, State
 from agent.fleet.apply.watch import Expectation, Watch
-from agent.fleet.diff.comparison import Diff, diff_with_cluster
+from agent.fleet.diff.comparison import Diff
+from agent.fleet.diff.places import with_places
+from agent.fleet.diff.reading import Ends, ends_in_cluster
 from agent.inputs.manifests import Inventory
 from agent.kube.api import Api
 from agent.kube.errors import ApiError
@@ -28,6 +43,17 @@ _PREFERRED_SERVER_SECONDS = 30.0
 _NEW_KIND_SECONDS, _NEW_WEBHOOK_SECONDS = 5.0, 1.0
 _FAILED = (State.FAILED, State.TIMED_OUT)
 _NOT_RUNNING = (State.NO_NODES, State.ALL_OFFLINE, State.HELD_BY_OFFLINE)
+
+_PREFLIGHT_KINDS: tuple[Kind[Any], ...] = (
+    DAEMON_SET_KIND,
+    POOL_KIND,
+    RUNTIME_CLASS_KIND,
+    YURT_POOL_KIND,
+    NAMESPACE_KIND,
+    LIMIT_RANGE_KIND,
+    RESOURCE_QUOTA_KIND,
+    PROFILE_KIND,
+)
 
 Show = Callable[[str], None]
 Check = Callable[[], Awaitable[str | None]]
@@ -57,7 +83,9 @@ class Deployment:
         self._files, self._choices, self._observer = files, choices, observer
         self._planner = Planner(files.manifests, namespace)
         self._steps: list[Step] = []
+        self._namespace = namespace
         self._diff: Diff | None = None
+        self._ends: Ends | None = None
         self._reports: dict[tuple[str, ...], ObjectReport] = {}
         self._rollouts: list[Rollout] = []
         self._warnings: list[str] = []
@@ -80,6 +108,7 @@ class Deployment:
     async def _deploy(self, api: Api) -> Answer:
         self._stop_on([(step, step.problem) for step in self._steps if step.problem], "cannot be applied")
         objection = await self._preflight(api)
+        self._steps = sorted(map(self._in_safe_place, self._steps), key=self._turn)
         if self._choices.dry_run:
             for step in self._steps:
                 waits = ", ".join(map(str, sorted({*step.needs, *step.prefers})))
@@ -88,16 +117,34 @@ class Deployment:
             raise objection
         if self._choices.dry_run:
             return Answer.YES
-        for _, row in itertools.groupby(self._steps, key=lambda step: step.row):
+        for _, row in itertools.groupby(self._steps, key=self._turn):
             await self._apply_row(api, list(row))
         return await self._await_daemons(api) if self._choices.wait else Answer.YES
 
+    def _in_safe_place(self, step: Step) -> Step:
+        deferred = self._diff.deferred if self._diff and step.manifest.type == order.DAEMON_SET else ()
+        return (
+            replace(step, row=order.DEFERRED_ROW)
+            if f"{step.namespace}/{step.manifest.name}" in deferred
+            else step
+        )
+
+    def _turn(self, step: Step) -> tuple[int, int]:
+        """Pools go by priority, so that no node settles for one while a better one is still to come."""
+        pools = self._files.pools if step.manifest.type == order.POOL else ()
+        return step.row, -next((pool.priority for pool in pools if pool.name == step.manifest.name), 0)
+
     async def _preflight(self, api: Api) -> _StopError | None:
-        files = self._files
-        if not (files.daemons or files.pools or files.runtime_classes or files.yurt_pools):
+        files, taints = self._files, self._choices.transient_taints
+        if not any(files.by_kind.get(kind) for kind in _PREFLIGHT_KINDS):
             return None
         try:
-            self._diff = await diff_with_cluster(api, files, self._choices.transient_taints)
+            self._ends = await ends_in_cluster(
+                api, files, taints, self._namespace, manager=writer.FIELD_MANAGER
+            )
+            found = with_places(self._ends.compare(), files, self._namespace)
+            warnings = tuple(each for each in found.warnings if each.code is not Code.ORDER_MATTERS)
+            self._diff = replace(found, warnings=warnings)
         except UnknownError as error:
             answer, cause = Answer.UNKNOWN, f"the preflight failed: {error}"
         else:
@@ -116,6 +163,11 @@ class Deployment:
         return None
 
     async def _apply_row(self, api: Api, row: Sequence[Step]) -> None:
+        if row[0].row == order.DEFERRED_ROW and self._ends and self._diff:
+            with self._observer.waiting() as show:
+                losses = await await_pools(api, self._ends, self._diff, self._choices.join_timeout, show)
+            if losses:
+                raise _StopError(Answer.NO, losses)
         await self._await_servers(api, row)
         slots = asyncio.Semaphore(_WRITES_AT_ONCE)
         problems: list[tuple[Step, Problem]] = []

@@ -61,6 +61,7 @@ class Phase(StrEnum):
     WEBHOOKS = "webhooks"
     GUARDED = "guarded custom resources"
     POOLS = "pools"
+    DEFERRED = "daemons that wait for the pools"
 
 
 _OTHER_BUILT_IN, _OTHER_CUSTOM, _GUARDED = ("*", "built-in"), ("*", "custom"), ("*", "guarded")
@@ -93,7 +94,9 @@ _ROWS: tuple[tuple[Phase, tuple[Type, ...]], ...] = (
     (Phase.WEBHOOKS, (*WEBHOOK_CONFIGURATIONS, API_SERVICE)),
     (Phase.GUARDED, (_GUARDED,)),
     (Phase.POOLS, (POOL,)),
+    (Phase.DEFERRED, ()),
 )
+DEFERRED_ROW = len(_ROWS) - 1
 _ROW_OF = {type_: row for row, (_, types) in enumerate(_ROWS) for type_ in types}
 
 

@@ -1,30 +1,30 @@
 """Which nodes would gain or lose which daemons and pools if some files were applied."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from enum import StrEnum
 from functools import partial
 
 import msgspec
 from msgspec.structs import replace
 
+from agent.core import keys
 from agent.core.checks.other_pods import OTHER_PODS_CHECK
-from agent.core.checks.targeting import Placement, place
-from agent.core.evaluation.changes import daemon_changes
+from agent.core.evaluation.diagnosis import FAILURES
 from agent.core.evaluation.pool_admission import settled
-from agent.core.evaluation.pool_labels import Membership, with_pool, without_pool
+from agent.core.evaluation.stages import can_be_created
 from agent.core.evaluation.verdicts import judge_daemons
 from agent.core.kinds.catalog import Catalog
-from agent.core.membership.choice import choose_pool, enter, stay
+from agent.core.membership.choice import choose, enter, stay
+from agent.core.membership.policy import AllowedTaints
+from agent.core.membership.simulation import Actor, Step
 from agent.core.model.nodes import NodeView
-from agent.core.results.reasons import Answer, Code, Reason, all_of
-from agent.core.results.verdicts import DaemonVerdict, Report
-from agent.fleet.grouping import fold, judge_group
-from agent.fleet.model import FleetNode, fleet_nodes
-from agent.fleet.reading import read_fleet
-from agent.inputs.manifests import Inventory
-from agent.kube.api import Api
+from agent.core.results.reasons import FINE, Answer, Code, Reason, all_of, count, name_some
+from agent.core.results.verdicts import DaemonVerdict, PodState, Report
+from agent.fleet.diff.orders import Rehearsal
+from agent.fleet.model import FleetNode
 
-_CERTAIN = (Code.OS_MISMATCH, Code.PLATFORM_MISMATCH, Code.NEED_NOT_MET, Code.VIRTUAL_NODE)
+_CERTAIN = (Code.OS_MISMATCH, Code.PLATFORM_MISMATCH, Code.VIRTUAL_NODE)
 
 
 class Effect(StrEnum):
@@ -34,8 +34,10 @@ class Effect(StrEnum):
     DAEMON_BROKEN = "DaemonBroken"
     POOL_DEGRADED = "PoolDegraded"
     POOL_LOST = "PoolLost"
+    WRITE_REFUSED = "WriteRefused"
     DAEMON_UNKNOWN = "DaemonUnknown"
     POOL_UNKNOWN = "PoolUnknown"
+    NODE_MOVED = "NodeMoved"
     DAEMON_GAINED = "DaemonGained"
     DAEMON_REPAIRED = "DaemonRepaired"
     POOL_GAINED = "PoolGained"
@@ -43,7 +45,13 @@ class Effect(StrEnum):
 
     @property
     def answer(self) -> Answer:
-        if self in (Effect.DAEMON_LOST, Effect.DAEMON_BROKEN, Effect.POOL_DEGRADED, Effect.POOL_LOST):
+        if self in (
+            Effect.DAEMON_LOST,
+            Effect.DAEMON_BROKEN,
+            Effect.POOL_DEGRADED,
+            Effect.POOL_LOST,
+            Effect.WRITE_REFUSED,
+        ):
             return Answer.NO
         return Answer.UNKNOWN if self in (Effect.DAEMON_UNKNOWN, Effect.POOL_UNKNOWN) else Answer.YES
 
@@ -55,6 +63,9 @@ class Change(Report, frozen=True):
     nodes: tuple[str, ...] = ()
     # Those of the first node.
     reasons: tuple[Reason, ...] = ()
+    # Where the files define the subject, if they do.
+    file: str | None = None
+    line: int | None = None
 
 
 class Diff(Report, frozen=True):
@@ -63,105 +74,155 @@ class Diff(Report, frozen=True):
     gaps: tuple[Reason, ...] = ()
     # The checks that were skipped for some daemon.
     unchecked: tuple[str, ...] = ()
+    warnings: tuple[Reason, ...] = ()
+    # The DaemonSets that must wait until the Pools have reached the nodes, as namespace/name.
+    deferred: tuple[str, ...] = ()
 
     @property
     def answer(self) -> Answer:
         return all_of((*(each.effect.answer for each in self.changes), *(Answer.UNKNOWN for _ in self.gaps)))
 
 
-async def diff_with_cluster(
-    api: Api,
-    files: Inventory,
-    transient_taints: tuple[str, ...],
-    *,
-    dry_run: bool = False,
-    reads_secrets: bool = False,
-) -> Diff:
-    asked = {daemon.ref for daemon in files.daemons} if dry_run else False
-    read = partial(
-        read_fleet, api, transient_taints=transient_taints, dry_run=asked, reads_secrets=reads_secrets
-    )
-    now = await read(files.built_in)
-    then = await read(files, node_names=(), known=now.readings)
-    reports = replace(now.reports, items=[*now.reports.items, *then.reports.items])
-    return diff(fleet_nodes(now.nodes, now.catalog, reports), now.catalog, then.catalog)
-
-
-def diff(nodes: Sequence[FleetNode], before: Catalog, after: Catalog) -> Diff:
-    compare = partial(_compare, before=before, after=after)
+def diff(nodes: Sequence[FleetNode], before: Catalog, after: Catalog, allowed: AllowedTaints = None) -> Diff:
+    """For the order in which `apply` would write. The nodes' pods are as `after` sees them."""
+    rehearsal = Rehearsal(nodes, before, after, allowed)
+    deferred, steps = rehearsal.safest_order()
     found: dict[tuple[Effect, str], tuple[list[str], tuple[Reason, ...]]] = {}
-    for alike in fold(nodes, before, after):
-        for part, changed in judge_group(alike, compare):
-            for change in changed:
-                names, _ = found.setdefault((change.effect, change.subject), ([], change.reasons))
-                names += [node.name for node in part]
+    held: dict[str, list[str]] = defaultdict(list)
+    unchecked: set[str] = set()
+    for part, (changed, holding, skipped) in rehearsal.for_each_group(
+        partial(_compare, rehearsal=rehearsal, steps=steps)
+    ):
+        for change in changed:
+            names, _ = found.setdefault((change.effect, change.subject), ([], change.reasons))
+            names += [node.name for node in part]
+        unchecked |= skipped
+        if holding:
+            held[holding] += [node.name for node in part]
     changes = (
         Change(effect, subject, (names[0], *sorted(names[1:])), reasons)
         for (effect, subject), (names, reasons) in found.items()
     )
     ordered = sorted(changes, key=lambda each: (list(Effect).index(each.effect), each.subject))
     reviews = (each for daemon in after.daemons for each in msgspec.structs.astuple(daemon.reviews))
-    unchecked = sorted({OTHER_PODS_CHECK.name, *(name for each in reviews for name in each.unchecked)})
-    return Diff(tuple(ordered), tuple(dict.fromkeys((*before.gaps, *after.gaps))), tuple(unchecked))
-
-
-def _compare(node: FleetNode, before: Catalog, after: Catalog) -> list[Change]:
-    membership, pool_changes = _compare_pools(node, before, after)
-    # An offline node still has its daemons, so temporary taints are left out.
-    now = settled(node.view, before)
-    then = settled(with_pool(without_pool(node.view, node.membership), membership), after)
-    old = {verdict.ref: verdict for verdict in judge_daemons(now, before.daemons)}
-    new = judge_daemons(then, after.daemons)
-    stopped = daemon_changes(after.daemons, now, then).stops
-    changes = []
-    for daemon, verdict in zip(after.daemons, new, strict=True):
-        # A pool's new NoSchedule taint leaves pods running. A new template rolls them away.
-        spared = (
-            verdict.targeted is False and daemon.ref not in stopped and place(daemon, now) is Placement.STARTS
+    unchecked |= {name for each in reviews for name in each.unchecked}
+    unchecked |= {OTHER_PODS_CHECK.name} if any(node.view.pods is None for node in nodes) else set()
+    warnings = [
+        Reason(
+            Code.POOL_CHANGE_HELD,
+            f"{count(len(names), 'member')} of pool {pool} would hold back part of its change "
+            f"({name_some(sorted(names))}); `nodemuster move --from {pool} --to {pool} --dry-run` shows it",
         )
-        if not spared and (effect := _effect(old.get(verdict.ref), verdict)):
-            changes.append(Change(effect, verdict.ref, reasons=verdict.reasons))
-    return [*changes, *pool_changes]
+        for pool, names in sorted(held.items())
+    ]
+    return Diff(
+        tuple(ordered),
+        tuple(dict.fromkeys((*before.gaps, *after.gaps))),
+        tuple(sorted(unchecked)),
+        (*rehearsal.order_warnings(steps), *warnings),
+        deferred,
+    )
+
+
+def _compare(
+    node: FleetNode, rehearsal: Rehearsal, steps: Sequence[Step]
+) -> tuple[list[Change], str | None, set[str]]:
+    """The node's changes, the pool of which it would newly hold something back, and the skipped checks."""
+    start, outcome = rehearsal.play(node, steps)
+    end, before, after = outcome.actor, rehearsal.before, rehearsal.after
+    verdicts = judge_daemons(_as_judged(end.view, after), after.daemons)
+    changes = [
+        *_daemon_changes(start.view, outcome.lost, verdicts, before, after),
+        *_pool_changes(start, end, before, after),
+    ]
+    if end.refused and end.refused != start.refused:
+        changes.append(Change(Effect.WRITE_REFUSED, end.refused[0], reasons=end.refused[1:]))
+    is_newly_held = _holds_back(end, after) and not _holds_back(start, before)
+    skipped = {name for verdict in verdicts for name in verdict.unchecked}
+    return changes, end.membership.name if end.membership and is_newly_held else None, skipped
+
+
+def _as_judged(node: NodeView, catalog: Catalog) -> NodeView:
+    """An offline node still has its daemons, and a pod's present failure is no effect of the change."""
+    return settled(node, catalog).excusing(FAILURES)
+
+
+def _holds_back(actor: Actor, catalog: Catalog) -> bool:
+    warnings = stay(actor.view, actor.membership, catalog, {}).finding.warnings if actor.membership else ()
+    return any(each.code is Code.POOL_CHANGE_HELD for each in warnings)
+
+
+def _daemon_changes(
+    start: NodeView,
+    lost: Mapping[str, tuple[Reason, ...]],
+    verdicts: Sequence[DaemonVerdict],
+    before: Catalog,
+    after: Catalog,
+) -> Iterator[Change]:
+    old = {verdict.ref: verdict for verdict in judge_daemons(_as_judged(start, before), before.daemons)}
+    for ref, reasons in lost.items():
+        # Keeping a daemon off a node where it could not run is the cure, not a loss.
+        yield Change(
+            Effect.DAEMON_REPAIRED if _never_ran(old[ref]) else Effect.DAEMON_LOST, ref, reasons=reasons
+        )
+    earlier, podless = {each.ref: each for each in before.daemons}, replace(start, pods=None)
+    for daemon, verdict in zip(after.daemons, verdicts, strict=True):
+        if verdict.ref in lost or verdict.targeted is False:
+            continue
+        # A running pod outlives a tighter quota or Pod Security level, but its successor is refused.
+        was = earlier.get(daemon.ref) if verdict.outcome is Answer.YES else None
+        created = can_be_created(daemon, podless) if was else FINE
+        if was and created.answer is Answer.NO and can_be_created(was, podless).answer is not Answer.NO:
+            yield Change(Effect.DAEMON_BROKEN, verdict.ref, reasons=created.reasons)
+        elif effect := _effect(old.get(verdict.ref), verdict):
+            yield Change(effect, verdict.ref, reasons=verdict.reasons)
 
 
 def _effect(old: DaemonVerdict | None, new: DaemonVerdict) -> Effect | None:
     was = None if old is None or old.targeted is False else old.outcome
-    if new.targeted is False:
-        # Keeping a daemon off a node where it could not run is the cure, not a loss.
-        return None if was is None else Effect.DAEMON_REPAIRED if _never_ran(old) else Effect.DAEMON_LOST
     if new.outcome is was:
-        return None
+        # One fault must not hide the next.
+        known = {each.code for each in old.reasons} if old else set()
+        is_worse = was is Answer.NO and not known.issuperset(each.code for each in new.reasons)
+        return Effect.DAEMON_BROKEN if is_worse else None
     if new.outcome is Answer.YES:
         return Effect.DAEMON_GAINED if was is None else Effect.DAEMON_REPAIRED
     return Effect.DAEMON_BROKEN if new.outcome is Answer.NO else Effect.DAEMON_UNKNOWN
 
 
-def _never_ran(old: DaemonVerdict | None) -> bool:
-    """No pods are read here, so only what no Ready pod could overrule counts."""
-    return old is not None and any(each.code in _CERTAIN for each in old.reasons) and old.outcome is Answer.NO
+def _never_ran(old: DaemonVerdict) -> bool:
+    """A built-in profile yields to a Ready pod, so its no counts only where the pod was seen."""
+    if old.outcome is not Answer.NO or (old.observed and old.observed.state is PodState.READY):
+        return False
+    certain = (*_CERTAIN, Code.NEED_NOT_MET) if old.observed else _CERTAIN
+    return any(each.code in certain for each in old.reasons)
 
 
-def _compare_pools(
-    node: FleetNode, before: Catalog, after: Catalog
-) -> tuple[Membership | None, list[Change]]:
-    """The membership that the node's agent would settle on, and what that changes."""
-    view, member = node.view, node.membership
+def _pool_changes(start: Actor, end: Actor, before: Catalog, after: Catalog) -> Iterator[Change]:
+    member, joined = start.membership, end.membership
     if member is None:
-        old, new = (choose_pool(view, catalog, node.request, {}).membership for catalog in (before, after))
-        # A node that could have joined before, and has not, has no agent.
-        return None if old else new, list(_outsider_changes(view, old, new, after))
-    was, choice = stay(view, member, before, {}).finding.answer, stay(view, member, after, {})
-    answer = choice.finding.answer
-    effects = {Answer.YES: Effect.POOL_RECOVERED, Answer.NO: Effect.POOL_DEGRADED}
-    change = Change(effects.get(answer, Effect.POOL_UNKNOWN), member.name, reasons=choice.finding.reasons)
-    return choice.membership, [] if answer is was else [change]
+        yield from _outsider_changes(start, end, before, after)
+    elif joined is None or joined.name != member.name:
+        yield Change(Effect.NODE_MOVED, joined.name if joined else keys.NO_POOL)
+    else:
+        was, finding = stay(start.view, member, before, {}).finding, stay(end.view, joined, after, {}).finding
+        effects = {Answer.YES: Effect.POOL_RECOVERED, Answer.NO: Effect.POOL_DEGRADED}
+        if finding.answer is not was.answer:
+            yield Change(
+                effects.get(finding.answer, Effect.POOL_UNKNOWN), member.name, reasons=finding.reasons
+            )
+        elif finding.answer is Answer.YES and enter(member.name, start.view, member, before, {}).membership:
+            # A member keeps labels that a new node of its kind would not get.
+            afresh = enter(member.name, end.view, joined, after, {}).finding
+            if afresh.answer is Answer.NO:
+                yield Change(Effect.POOL_LOST, member.name, reasons=afresh.reasons)
 
 
-def _outsider_changes(
-    view: NodeView, old: Membership | None, new: Membership | None, after: Catalog
-) -> Iterator[Change]:
+def _outsider_changes(start: Actor, end: Actor, before: Catalog, after: Catalog) -> Iterator[Change]:
+    old = choose(start.view, None, start.wish, before, {})[0].membership
+    new = choose(end.view, None, end.wish, after, {})[0].membership if old else end.membership
     if new and not (old and old.name == new.name):
         yield Change(Effect.POOL_GAINED, new.name)
-    if old and (finding := enter(old.name, view, None, after, {}).finding).answer is not Answer.YES:
+    if old and (finding := enter(old.name, end.view, None, after, {}).finding).answer is not Answer.YES:
         effect = Effect.POOL_LOST if finding.answer is Answer.NO else Effect.POOL_UNKNOWN
         yield Change(effect, old.name, reasons=finding.reasons)

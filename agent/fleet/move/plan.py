@@ -6,12 +6,13 @@ from agent.core.evaluation.changes import daemon_changes
 from agent.core.evaluation.pool_admission import admit, settled
 from agent.core.evaluation.pool_labels import without_pool
 from agent.core.kinds.catalog import Catalog
-from agent.core.model.objects import Node
+from agent.core.membership.policy import AllowedTaints, refusal_by_policy
 from agent.core.model.pool_names import POOL_LABELS
-from agent.core.results.reasons import FINE, Answer, Reason
+from agent.core.results.reasons import FINE, Answer, Finding, Reason, combine
 from agent.core.results.verdicts import Report
 from agent.fleet.evidence.reading import observe
 from agent.fleet.model import FleetNode, require_nodes
+from agent.fleet.policy import read_allowed_taints
 from agent.fleet.reading import read_fleet
 from agent.inputs.manifests import Inventory
 from agent.kube.api import Api
@@ -36,12 +37,19 @@ async def plan_move(
 ) -> Move:
     fleet = await read_fleet(api, files or Inventory(), transient_taints, [name])
     require_nodes([name], [node.metadata.name for node in fleet.nodes])
-    destination = _destination(to, fleet.catalog)
-    (judged,), _ = await observe(api, fleet.judged(), fleet.catalog, brief=False)
-    return _plan(fleet.nodes[0], judged, destination, fleet.catalog)
+    return (await plan_moves(api, fleet.judged(), destination(to, fleet.catalog), fleet.catalog))[0]
 
 
-def _destination(text: str, catalog: Catalog) -> str:
+async def plan_moves(api: Api, nodes: list[FleetNode], to: str, catalog: Catalog) -> list[Move]:
+    observed, _ = await observe(api, nodes, catalog, brief=False)
+    has_taints = any(pool.taints for pool in catalog.pools) or any(
+        n.membership and n.membership.taints for n in nodes
+    )
+    allowed = await read_allowed_taints(api) if has_taints else None
+    return [_plan(node, to, catalog, allowed) for node in observed]
+
+
+def destination(text: str, catalog: Catalog) -> str:
     name = text if catalog.pool(text) else text.removesuffix(f".{keys.GROUP}")
     if name == keys.NO_POOL or catalog.pool(name):
         return name
@@ -54,14 +62,16 @@ def _destination(text: str, catalog: Catalog) -> str:
     )
 
 
-def _plan(node: Node, judged: FleetNode, to: str, catalog: Catalog) -> Move:
+def _plan(judged: FleetNode, to: str, catalog: Catalog, allowed: AllowedTaints) -> Move:
     view, current = settled(judged.view, catalog), judged.membership
     finding, future = FINE, without_pool(view, current)
     if pool := catalog.pool(to):
         admission = admit(pool, judged.view, current, catalog, afresh=True)
         finding, future = admission.finding, admission.node
+    if refusal := refusal_by_policy(view.taints, settled(future, catalog).taints, allowed):
+        # An agent with a credential of its own is not under the policy, so this is no certain no.
+        finding = combine((finding, Finding(Answer.UNKNOWN, (refusal,))))
     change = daemon_changes(catalog.daemons, view, future)
-    has_agent = keys.OWNED in node.metadata.annotations
     return Move(
         view.name,
         current.name if current else None,
@@ -70,6 +80,6 @@ def _plan(node: Node, judged: FleetNode, to: str, catalog: Catalog) -> Move:
         finding.reasons,
         change.starts,
         change.stops,
-        has_agent,
+        judged.has_agent,
         finding.unchecked,
     )

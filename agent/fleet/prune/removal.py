@@ -1,7 +1,7 @@
 """Takes off Nodes what agents recorded as theirs."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
@@ -29,7 +29,13 @@ class PruneReport(Report, frozen=True):
 
 
 async def prune(
-    api: Api, names: Sequence[str], selector: str, *, pool_labels: bool, dry_run: bool
+    api: Api,
+    names: Sequence[str],
+    selector: str,
+    *,
+    pool_labels: bool,
+    dry_run: bool,
+    on_done: Callable[[Removal], None] = lambda _: None,
 ) -> PruneReport:
     nodes = await list_all(api, NODES.where(labelSelector=selector))
     among = " among those that the selector picks" if selector else ""
@@ -41,7 +47,12 @@ async def prune(
             True, tuple(plan_removal(node, daemons, pool_labels=pool_labels)[0] for node in nodes)
         )
     pruner = _Pruner(api, daemons, pool_labels)
-    return PruneReport(False, tuple(await asyncio.gather(*map(pruner.prune, nodes))))
+
+    async def prune_one(node: Node) -> Removal:
+        on_done(removal := await pruner.prune(node))
+        return removal
+
+    return PruneReport(False, tuple(await asyncio.gather(*map(prune_one, nodes))))
 
 
 class _Pruner:

@@ -1,0 +1,85 @@
+"""A diff for people: as lines for a terminal, or as a comment for a pull request."""
+
+import re
+
+from agent.core import wording
+from agent.core.errors import printable
+from agent.core.results.reasons import Answer, count, name_some
+from agent.fleet.diff.comparison import Change, Diff, Effect
+
+_PHRASES = {
+    Effect.DAEMON_LOST: "takes {subject} off {nodes}",
+    Effect.DAEMON_BROKEN: "leaves {subject} on {nodes} where it cannot fit or run",
+    Effect.POOL_DEGRADED: "degrades pool {subject} on {nodes}",
+    Effect.POOL_LOST: "closes pool {subject} to {nodes} that it admits now",
+    Effect.WRITE_REFUSED: "has pool {subject} ask for a write that is refused on {nodes}",
+    Effect.NODE_MOVED: "moves {nodes} to pool {subject}",
+    Effect.DAEMON_UNKNOWN: "leaves it unknown whether {subject} runs on {nodes}",
+    Effect.POOL_UNKNOWN: "leaves it unknown whether pool {subject} admits {nodes}",
+    Effect.DAEMON_GAINED: "starts {subject} on {nodes}",
+    Effect.DAEMON_REPAIRED: "ends the trouble with {subject} on {nodes}",
+    Effect.POOL_GAINED: "lets {nodes} join pool {subject}",
+    Effect.POOL_RECOVERED: "restores pool {subject} on {nodes}",
+}
+_MAX_IN_HEADLINE = 3
+
+
+_MARKS = {Answer.YES: "+", Answer.NO: "-", Answer.UNKNOWN: "?"}
+# GitHub refuses a comment of more than 65,536 characters.
+_MAX_COMMENT = 60_000
+
+
+def describe(diff: Diff) -> list[str]:
+    lines = [_headline(diff)]
+    for change in diff.changes:
+        place = f" ({_place(change)})" if change.file and change.effect.answer is not Answer.YES else ""
+        lines.append(f"{_MARKS[change.effect.answer]} {_phrase(change)}: {name_some(change.nodes)}{place}")
+        lines += [f"    {part}" for text in _causes(change) for part in text.split("\n")]
+    lines += [f"? {gap.code}: {gap.message}" for gap in diff.gaps]
+    return lines + [f"! {each.code}: {each.message}" for each in diff.warnings]
+
+
+def as_markdown(diff: Diff) -> str:
+    verdict = {Answer.YES: "safe", Answer.NO: "not safe", Answer.UNKNOWN: "unknown"}[diff.answer]
+    items = [
+        f"- **{change.effect}**: {_code(f'{_phrase(change)}: {name_some(change.nodes)}')}"
+        + (f" in {_code(_place(change))}" if change.file else "")
+        + "".join(f"\n  - {_code(text)}" for text in _causes(change))
+        for change in diff.changes
+    ]
+    items += [f"- **{each.code}**: {_code(each.message)}" for each in (*diff.gaps, *diff.warnings)]
+    shown, room = [], _MAX_COMMENT
+    for item in items:
+        if (room := room - len(item) - 1) < 0:
+            break
+        shown.append(item)
+    if len(shown) < len(items):
+        shown.append(f"- {len(items) - len(shown)} more; `-o json` lists them all")
+    parts = f"### nodemuster: {verdict}", _code(_headline(diff)), "\n".join(shown)
+    return "\n\n".join(filter(None, (*parts, _code(wording.not_checked(diff.unchecked, "change")))))
+
+
+def _code(text: str) -> str:
+    """In a code span nothing is markup, a link or a mention."""
+    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    return f"{fence} {printable(' '.join(text.split()))} {fence}"
+
+
+def _headline(diff: Diff) -> str:
+    telling = [each for each in diff.changes if each.effect.answer is Answer.NO] or diff.changes
+    *rest, last = [_phrase(each) for each in telling[:_MAX_IN_HEADLINE]] or ["moves no daemon and no pool"]
+    more = f" (and {len(telling) - _MAX_IN_HEADLINE} more)" if len(telling) > _MAX_IN_HEADLINE else ""
+    return f"this change {', '.join(rest)}{' and ' if rest else ''}{last}{more}"
+
+
+def _causes(change: Change) -> list[str]:
+    reasons = () if change.effect.answer is Answer.YES else change.reasons
+    return [f"on {change.nodes[0]}, {each.code}: {each.message}" for each in reasons]
+
+
+def _place(change: Change) -> str:
+    return f"{change.file}:{change.line}" if change.line else change.file or ""
+
+
+def _phrase(change: Change) -> str:
+    return _PHRASES[change.effect].format(subject=change.subject, nodes=count(len(change.nodes), "node"))
