@@ -76,7 +76,6 @@ spec:
             - {name: first-boot, mountPath: /host/etc/nodemuster, readOnly: true}
             - {name: cloud-init, mountPath: /host/run/cloud-init, readOnly: true}
             - {name: lib, mountPath: /host/lib, readOnly: true}
-            - {name: boot, mountPath: /host/boot, readOnly: true}
       volumes:
         - {name: config, configMap: {name: nodemuster}}
         - {name: state, emptyDir: {sizeLimit: 64Mi}}
@@ -90,7 +89,6 @@ spec:
         - {name: os-release, hostPath: {path: /etc/os-release, type: File}}
         - {name: first-boot, hostPath: {path: /etc/nodemuster, type: DirectoryOrCreate}}
         - {name: cloud-init, hostPath: {path: /run/cloud-init, type: DirectoryOrCreate}}
-        # For the kernel's modules and config. /lib/modules itself is missing on some hosts, and could not be
-        # created on a read-only one. Without a type, the kubelet does not ask for either folder to exist.
+        # For the kernel's modules and config. Not /lib/modules or /boot, which some hosts lack: the runtime
+        # creates a missing path that has no type, and on a read-only root the pod then never starts.
         - {name: lib, hostPath: {path: /lib}}
-        - {name: boot, hostPath: {path: /boot}}

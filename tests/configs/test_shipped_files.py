@@ -11,7 +11,7 @@ import yaml
 from agent import __version__
 from tests.lab import PROJECT
 from tests.lab.agents import nodemuster
-from tests.lab.hosts import lay_out
+from tests.lab.hosts import lay_out, write
 from tests.lab.overlays import MANIFESTS, documented
 from tests.lab.sandbox import unavailable
 
@@ -46,6 +46,17 @@ def test_the_pods_mounts_are_enough_for_every_label(name, tmp_path):
         elif path.exists():
             shutil.copy(path, copy)
     assert labels_of(seen / "host") == labels_of(host)
+
+
+def test_the_pod_starts_on_a_read_only_root_without_boot(tmp_path):
+    folders = ("usr/bin", "lib", "sys/bus", "sys/devices", "sys/firmware", "etc/nodemuster", "run/cloud-init")
+    root = write(lay_out("cloud-vm", tmp_path), {"proc/1/mountinfo": "1 0 7:0 / / ro - squashfs /dev/a ro\n"})
+    shutil.rmtree(root / "boot", ignore_errors=True)
+    for each in folders:
+        (root / each).mkdir(parents=True, exist_ok=True)
+    result = nodemuster("check", "-ojson", f"--host-root={root}", "-f", MANIFESTS / "daemonset.yaml")
+    verdict = json.loads(result.stdout)["nodes"][0]["daemonSets"][0]
+    assert (verdict["runs"], verdict["reasons"]) == ("yes", []) and "host-paths" not in verdict["unchecked"]
 
 
 def test_the_manifests_and_the_manual_name_this_version():

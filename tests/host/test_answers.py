@@ -59,6 +59,16 @@ def test_a_missing_or_damaged_config_is_no_answer_and_fails_alone(ask, packed):
     assert ask(DISK | {"proc/config.gz": packed}, "config:A", "program:sh") == ["unreadable", "yes"]
 
 
+def test_a_pod_sees_a_config_in_boot_only_with_the_hosts_root(tmp_path):
+    narrow = {"proc/sys/kernel/osrelease": "6.1", "lib/a": ""}
+    root = str(write(tmp_path / "narrow", narrow))
+    whole = str(write(tmp_path / "whole", narrow | DISK | {"boot/config-6.1": "CONFIG_A=y\n"}))
+    assert answer_questions(["config:A"], Settings(host_root=root)) == {"config:A": "hidden"}
+    assert answer_questions(["config:A"], Settings(host_root=root, host_paths_root=whole)) == {
+        "config:A": "yes"
+    }
+
+
 def test_real_kernel_configs(ask, shared_data):
     configs = sorted((shared_data / "kernel-configs").glob("*.gz"))
     assert len(configs) > 5

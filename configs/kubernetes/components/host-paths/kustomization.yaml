@@ -1,4 +1,5 @@
-# Shows the host's root folder to the agent, so that it can check daemons' paths and programs.
+# Shows the host's root folder to the agent, so that it can check daemons' paths and programs,
+# and read a kernel config that is only in /boot.
 # docs/security.md says what that exposes.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
