@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 from agent.core.checks.all import CHECKS
+from agent.core.checks.host_paths import HOST_PATHS_CHECK
 from agent.core.model.pool_names import PoolRef
 from agent.core.model.quantity import format_amount
 from agent.core.results.reasons import Answer, count, name_some
@@ -63,7 +64,8 @@ def overhead(amounts: Overhead) -> str:
 
 
 _ALWAYS_UNCHECKED = "the images, and what only the running program can show"
-_AND = "; and "
+_HOST_ADVICE = "Host checks need the node's answers, which its agent reports for the cluster's daemons"
+_PATHS_ADVICE = "; as a pod it sees paths only with the host-paths component"
 
 
 def unchecked_in(daemons: Iterable[DaemonVerdict], pools: Iterable[PoolVerdict]) -> set[str]:
@@ -85,11 +87,10 @@ def not_checked(names: Iterable[str], source: Literal["files", "cluster", "agent
         "change": "use `nodemuster check --cluster`",
         "agent": "use `nodemuster check --cluster --node NAME`",
     }[source]
-    hints = [advice] if lacking else []
-    if any(check.on_host and check.name in listed for check in CHECKS):
-        hints.append("run the agent as a service, or as a pod with the host-paths component")
     skipped_checks = f"{', '.join(listed)}; " if listed else ""
-    return (
-        f"Not checked: "
-        f"{skipped_checks}{_ALWAYS_UNCHECKED}.{f' To check more, {_AND.join(hints)}.' if hints else ''}"
-    )
+    sentences = [f"Not checked: {skipped_checks}{_ALWAYS_UNCHECKED}."]
+    if lacking:
+        sentences.append(f"To check more, {advice}.")
+    if any(check.on_host and check.name in listed for check in CHECKS):
+        sentences.append(f"{_HOST_ADVICE}{_PATHS_ADVICE if HOST_PATHS_CHECK.name in listed else ''}.")
+    return " ".join(sentences)

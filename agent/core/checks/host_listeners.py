@@ -24,13 +24,22 @@ _STUB_RESOLVER = ("127.0.0.53", "127.0.0.54")
 class _Ports(msgspec.Struct, frozen=True):
     on_host_network: bool
     ports: tuple[HostPort, ...]
+    # Those with no hostIP. Their program may bind any one address, or all.
+    unaddressed: frozenset[HostPort]
     # The daemons that declare each port, this one included. A listener may be one of their pods.
     users: Mapping[HostPort, Sequence[Daemon]] = {}
 
 
 def _take(template: Template) -> _Ports | None:
     ports = host_ports(POD_SPEC, template.pod)
-    return _Ports(template.pod.host_network, ports) if ports else None
+    if not ports:
+        return None
+    addressed = {
+        HostPort(each.host_port or each.container_port, each.protocol or "TCP", each.host_ip)
+        for container in (*template.pod.containers, *template.pod.init_containers)
+        for each in container.ports
+    }
+    return _Ports(template.pod.host_network, ports, frozenset(ports) - addressed)
 
 
 def _daemons_by_port(objects: Objects) -> dict[tuple[int, str], list[Daemon]]:
@@ -66,6 +75,18 @@ def _is_a_pods(port: HostPort, users: Iterable[Daemon], node: NodeView) -> bool 
     )
 
 
+def _doubt_about(listener: str, port: HostPort, wanted: _Ports) -> str:
+    """What must also hold for the daemon to fail. Empty where the two surely collide."""
+    if port in wanted.unaddressed:
+        return "" if listener in _WILDCARDS else "it binds that address or every address"
+    if listener == "::" and ":" not in port.ip:
+        # The kernel's tables do not show IPV6_V6ONLY.
+        return "that listener takes IPv4 too"
+    if (":" in listener) != (":" in port.ip) or (listener in _STUB_RESOLVER and listener != port.ip):
+        return "it binds every address"
+    return ""
+
+
 def _check_port(port: HostPort, wanted: _Ports, node: NodeView) -> Finding:
     answer = node.answers.get(_question(port))
     if answer in (None, HIDDEN, UNREADABLE):
@@ -78,8 +99,8 @@ def _check_port(port: HostPort, wanted: _Ports, node: NodeView) -> Finding:
     found = f"a process on the host holds port {port.port}/{port.protocol} on {name_some(held)}"
     if not wanted.on_host_network:
         return warning(Code.HOST_PORT_IN_USE, f"{found}; the pod's hostPort will take its traffic")
-    if all(each in _STUB_RESOLVER or (":" in each and each not in ("::", port.ip)) for each in held):
-        return warning(Code.HOST_PORT_IN_USE, f"{found}; the daemon fails if it binds every address")
+    if all(doubts := [_doubt_about(each, port, wanted) for each in held]):
+        return warning(Code.HOST_PORT_IN_USE, f"{found}; the daemon fails if {doubts[0]}")
     return no(
         Code.HOST_PORT_IN_USE,
         f"{found}. Find it with `ss -lntup sport = :{port.port}` and stop it, or give the daemon "

@@ -34,6 +34,10 @@ class HostPath(msgspec.Struct, frozen=True, gc=False):
     path: str
     type: str
     is_writable: bool = False
+    # Whether it was written with a slash at its end, which only a folder's path may have.
+    ends_in_slash: bool = False
+    # The whole path of each subPath that is mounted. None stands for a subPathExpr.
+    sub_paths: tuple[str | None, ...] = ()
 
 
 class HostPaths(msgspec.Struct, frozen=True):
@@ -55,6 +59,8 @@ class _Volume(Wire, frozen=True):
 class _Mount(Wire, frozen=True):
     name: str = ""
     read_only: bool = False
+    sub_path: str = ""
+    sub_path_expr: str = ""
 
 
 class _Container(Wire, frozen=True):
@@ -75,11 +81,13 @@ def _take(template: Template) -> HostPaths | None:
         # The kubelet does not set up a volume that no container mounts.
         if (source := volume.host_path) and own:
             require_choice((*POD_SPEC, "volumes", index, "hostPath", "type"), source.type, _TYPES)
-            paths.append(
-                HostPath(
-                    posixpath.normpath(source.path), source.type, not all(each.read_only for each in own)
-                )
+            path, is_writable = posixpath.normpath(source.path), not all(each.read_only for each in own)
+            below = dict.fromkeys(
+                None if each.sub_path_expr else posixpath.normpath(posixpath.join(path, each.sub_path))
+                for each in own
             )
+            sub_paths = tuple(each for each in below if each != path)
+            paths.append(HostPath(path, source.type, is_writable, source.path.endswith("/"), sub_paths))
     return HostPaths(tuple(paths)) if paths else None
 
 
@@ -98,6 +106,8 @@ def path_fault(wanted: HostPath, state: PathState) -> Reason | None:
         PathState.MISSING_READ_ONLY: "its file system is read-only",
         PathState.BELOW_A_FILE: "a part of it is a file",
         PathState.MISSING_WITH_FOLDER: "its folder is missing too" if kind == "File" else None,
+        PathState.DANGLING_LINK: None if kind == "File" else "it is a symlink to nothing",
+        PathState.BEHIND_DANGLING_LINK: "a part of it is a symlink to nothing",
     }.get(state)
     return (
         Reason(
@@ -142,12 +152,66 @@ def creator_of(
     return None
 
 
+def _state_of(path: str | None, node: NodeView) -> PathState | None:
+    return as_member(PathState, node.answers.get(Topic.PATH.about(path))) if path else None
+
+
+def _unanswered(node: NodeView) -> Finding:
+    return not_read(node.answers_gap) if node.answers_gap else skipped(_NAME)
+
+
+def _check_use(wanted: HostPath, state: PathState, node: NodeView) -> Finding:
+    """For a volume that passes the kubelet's check of its type, and then is a `state`."""
+    if state is PathState.DIRECTORY:
+        return combine([_check_sub_path(each, node) for each in wanted.sub_paths])
+    if wanted.sub_paths:
+        return no(
+            Code.HOST_PATH_WRONG_TYPE,
+            f"its hostPath {wanted.path} is mounted with a subPath, and so must be a folder; on this node it "
+            f"is {_NOUNS[state]}. Remove the subPath, or correct the volume's path",
+        )
+    # Without a type, it is up to the runtime what the slash does.
+    return skipped(_NAME) if wanted.ends_in_slash else FINE
+
+
+def _check_sub_path(path: str | None, node: NodeView) -> Finding:
+    """The kubelet makes a missing subPath a folder."""
+    if path is None:
+        return skipped(_NAME)
+    if (state := _state_of(path, node)) is None:
+        return _unanswered(node)
+    if state in (PathState.DANGLING_LINK, PathState.BEHIND_DANGLING_LINK):
+        return skipped(_NAME)
+    if fault := path_fault(HostPath(path, ""), state):
+        return no(fault.code, f"its subPath {fault.message}. Provide it on the host, or correct the subPath")
+    return FINE
+
+
+def _questions(mounted: HostPaths) -> tuple[str, ...]:
+    return tuple(
+        Topic.PATH.about(path) for each in mounted.paths for path in (each.path, *each.sub_paths) if path
+    )
+
+
 def _check_path(wanted: HostPath, mounted: HostPaths, daemon: Daemon, node: NodeView) -> Finding:
-    state = as_member(PathState, node.answers.get(Topic.PATH.about(wanted.path)))
+    kind = wanted.type.removesuffix("OrCreate")
+    if wanted.ends_in_slash and kind not in ("", "Directory"):
+        return no(
+            Code.HOST_PATH_WRONG_TYPE,
+            f"its hostPath {wanted.path.rstrip('/')}/ must be {_NOUNS[kind]}, but only a folder's path "
+            f"may end in a slash. Remove the slash",
+        )
+    state = _state_of(wanted.path, node)
     if state is None:
-        return not_read(node.answers_gap) if node.answers_gap else skipped(_NAME)
+        return _unanswered(node)
     if (fault := path_fault(wanted, state)) is None:
-        return FINE
+        # What is missing is created as the volume's type says.
+        return _check_use(wanted, state if state.exists else PathState(kind or "Directory"), node)
+    if state in (PathState.DANGLING_LINK, PathState.BEHIND_DANGLING_LINK):
+        # No mount makes a link's target. Like a socket, it takes a program that can write there.
+        creator = creator_of(HostPath(wanted.path, "Socket"), daemon, mounted.neighbours, node)
+        if creator:
+            return warning(fault.code, f"its hostPath {fault.message}, but {creator.ref} may create it")
     if state in (PathState.MISSING, PathState.MISSING_WITH_FOLDER):
         # The kubelet tries all volumes again, so one of the pod's own can make the folder for another.
         if any(_creates(replace(each, is_writable=False), wanted) for each in mounted.paths):
@@ -164,7 +228,7 @@ HOST_PATHS_CHECK: Check[HostPaths] = Check(
     _NAME,
     Stage.KUBELET,
     _take,
-    reads=lambda mounted: Reads(questions=tuple(Topic.PATH.about(each.path) for each in mounted.paths)),
+    reads=lambda mounted: Reads(questions=_questions(mounted)),
     judge=lambda mounted, daemon, node: combine(
         [_check_path(each, mounted, daemon, node) for each in mounted.paths]
     ),

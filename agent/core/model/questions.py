@@ -53,6 +53,10 @@ class PathState(StrEnum):
     MISSING_WITH_FOLDER = "missing-with-its-folder"
     MISSING_READ_ONLY = "missing-on-read-only"
     BELOW_A_FILE = "below-a-file"
+    # A symlink whose target alone is missing. Opening it to write creates the target.
+    DANGLING_LINK = "dangling-link"
+    # A symlink on the way leads to a folder that is missing.
+    BEHIND_DANGLING_LINK = "behind-a-dangling-link"
 
     @property
     def exists(self) -> bool:

@@ -20,8 +20,22 @@ _STATES = {
 }
 
 
+def _resolve(view: HostView, path: str) -> str:
+    return os.path.realpath(path) if view.files.is_own else view.files.resolve(path)
+
+
+def _meets_dangling_link(view: HostView, path: str) -> bool:
+    while not os.path.exists(_resolve(view, path)):
+        path, name = os.path.split(path.rstrip("/"))
+        if not name:
+            break
+        if os.path.islink(os.path.join(_resolve(view, path), name)):
+            return True
+    return False
+
+
 def _state_of(view: HostView, path: str) -> str:
-    resolved = os.path.realpath(path) if view.files.is_own else view.files.resolve(path)
+    resolved = _resolve(view, path)
     # A sandbox's own /dev has a few of the host's devices, and those are real.
     if view.hides(resolved) and not (is_within(resolved, "/dev") and os.path.exists(resolved)):
         return HIDDEN
@@ -38,7 +52,10 @@ def _state_of(view: HostView, path: str) -> str:
         return PathState.BELOW_A_FILE
     if view.is_read_only(nearest):
         return PathState.MISSING_READ_ONLY
-    return PathState.MISSING if nearest == os.path.dirname(resolved) else PathState.MISSING_WITH_FOLDER
+    has_folder = nearest == os.path.dirname(resolved)
+    if _meets_dangling_link(view, path):
+        return PathState.DANGLING_LINK if has_folder else PathState.BEHIND_DANGLING_LINK
+    return PathState.MISSING if has_folder else PathState.MISSING_WITH_FOLDER
 
 
 def _answer(view: HostView, paths: Sequence[str]) -> dict[str, str]:
