@@ -96,7 +96,8 @@ async def require_report(api: Api, name: str) -> tuple[Node, ReportStatus]:
     if not reading.items:
         raise UnknownError(
             f"{name} has no NodeReport: no agent of this release runs there, or the cluster lacks its "
-            f"CRD or its grant"
+            f"CRD or its grant. If the report was deleted, the agent writes it again within about an hour, "
+            f"or on its next change"
         )
     if flaw := reading.items[0].flaw_for(nodes[0]):
         raise UnknownError(f"the NodeReport of {name} cannot be used: {flaw}")

@@ -188,7 +188,7 @@ spec:
                   description: Repositories, with no tag. Any container counts, and so does a mirror's copy.
                   type: array
                   maxItems: 64
-                  items: {type: string, maxLength: 512, pattern: '^([A-Za-z0-9_.-]+(:[0-9]+)?/)?[a-z0-9][a-z0-9._/-]*$'}
+                  items: {type: string, maxLength: 512, pattern: '^([A-Za-z0-9_.-]+(:[0-9]+)?/)?[a-z0-9]([a-z0-9._/-]*[a-z0-9._-])?$'}
                 daemonSets:
                   description: By name or selector, as in a Pool.
                   type: array

@@ -147,8 +147,30 @@ RULES = {
     ],
     "kube-router": [("cloudnativelabs/kube-router:v2.5.0", {}, None, without("ip_vs"))],
     "kube-vip": [
-        ("ghcr.io/kube-vip/kube-vip:v0.8.9", env(lb_enable="true"), None, without("ip_vs_rr")),
-        ("plndr/kube-vip:v0.8.9", {"args": ["manager", "--enableLoadBalancer"]}, None, without("ip_vs")),
+        (
+            "ghcr.io/kube-vip/kube-vip:v0.8.9",
+            env(lb_enable="true", cp_enable="true"),
+            None,
+            without("ip_vs_rr"),
+        ),
+        (
+            "plndr/kube-vip:v0.8.9",
+            env(lb_enable="true") | {"args": ["--controlplane"]},
+            None,
+            without("ip_vs"),
+        ),
+        (
+            "plndr/kube-vip:v0.8.9",
+            env(cp_enable="1") | {"args": ["--enableLoadBalancer"]},
+            None,
+            without("ip_vs"),
+        ),
+        (
+            "plndr/kube-vip:v0.8.9",
+            {"args": ["--controlplane", "--enableLoadBalancer"]},
+            None,
+            without("ip_vs"),
+        ),
     ],
     "longhorn-manager": [
         ("longhornio/longhorn-manager:v1.7.2", {}, None, {"usr/sbin/iscsiadm": None}),
@@ -214,6 +236,16 @@ def test_each_built_in_rule_objects_to_one_host_and_admits_another(check, monkey
             False,
         ),
         (running("nvcr.io/nvidia/k8s-device-plugin:v0.17.0", **env(FAIL_ON_INIT_ERROR="false")), {}, False),
+        (
+            running("nvcr.io/nvidia/k8s-device-plugin:v0.17.0", **env(GFD_FAIL_ON_INIT_ERROR="false")),
+            {},
+            False,
+        ),
+        (
+            running("plndr/kube-vip:v0.8.9", **env(lb_enable="true", svc_enable="true")),
+            without("ip_vs"),
+            False,
+        ),
         (running("quay.io/cilium/tetragon:v1.3.0", args=["--btf", "/a"]), NO_BTF, False),
     ],
 )
@@ -351,3 +383,62 @@ def test_a_bad_profile_is_named_with_its_line(tmp_path):
         and "p.yaml:9: spec.rules[0].modulesloaded is not a rule field; did you mean modulesLoaded?"
         in result.stderr
     )
+
+
+@pytest.mark.parametrize(
+    ("bad", "message"),
+    [
+        (profile("p", {"versions": ">=2,<1"}), "versions is invalid: no version is in"),
+        (profile("p", {"kernel": ">5.10,<5.11"}), "kernel is invalid: no version is in"),
+        (profile("p", {"checked": ">=1"}), 'is not one version; write it like "1.2"'),
+        (profile("p", images=["example.invalid/daemon/"]), "no slash at its end"),
+    ],
+)
+def test_a_profile_that_could_never_apply_is_an_error(tmp_path, bad, message):
+    result = run("check", "-f", save(tmp_path / "p.yaml", bad))
+    assert result.exit_code == 2 and message in result.stderr
+
+
+@pytest.mark.parametrize("versions", ["<0.1", ">1.2,<1.4", ">=1,!=1.0,<2", "=1.2,>1.2.3.4"])
+def test_a_narrow_range_is_valid(check, versions):
+    assert check(daemon_set("d"), profile("p", {"versions": versions}))["runs"] == "yes"
+
+
+@pytest.mark.parametrize(
+    ("fix", "joined"), [("Do it", "Do it. So"), ("Do it.\n", "Do it. So"), ("Is it on?", "Is it on? So")]
+)
+def test_a_sentence_ends_in_one_mark(check, fix, joined):
+    assert joined in messages(check(daemon_set("d"), profile("p", {"programs": ["a"], "fix": fix})))
+
+
+def test_the_advice_for_a_module_covers_disabled_loading(check):
+    files = modules(installed=["vxlan"]) | {"proc/sys/kernel/modules_disabled": "1"}
+    verdict = check(daemon_set("d"), profile("p", {"modules": ["vxlan"]}), files=files)
+    assert verdict["runs"] == "no" and "kernel.modules_disabled is 1" in messages(verdict)
+
+
+LOADED, INSTALLED = {"modulesLoaded": ["br_netfilter"]}, {"programs": ["iscsiadm"]}
+
+
+@pytest.mark.parametrize(
+    ("rule", "script", "runs"),
+    [
+        (LOADED, "modprobe -r br_netfilter", "no"),
+        (LOADED, "modprobe -qr br_netfilter", "no"),
+        (LOADED, "modprobe overlay; lsmod | grep br_netfilter", "no"),
+        (LOADED, "modprobe $OTHER", "no"),
+        (LOADED, "modprobe $M", "yes"),
+        (LOADED, "modprobe $(M)", "yes"),
+        (LOADED, "modprobe -r a && modprobe -a overlay \\\n br-netfilter", "yes"),
+        (LOADED, 'for m in overlay br_netfilter; do modprobe "$m"; done', "yes"),
+        (INSTALLED, "cp /etc/iscsi/initiatorname.iscsi /data", "no"),
+        (INSTALLED, "apt-get install curl; which iscsiadm", "no"),
+        (INSTALLED, "cp /sbin/iscsiadm /host/sbin/", "yes"),
+        (INSTALLED, "yum install -y iscsi-initiator-utils", "yes"),
+    ],
+)
+def test_only_a_command_that_brings_the_need_counts(check, rule, script, runs):
+    theirs = container(image="other", command=["sh", "-c", script], **env(M="br_netfilter", OTHER="overlay"))
+    files = modules(installed=["br_netfilter"]) | {"usr/sbin/iscsiadm": None}
+    verdict = check(daemon_set("d"), daemon_set("e", containers=[theirs]), profile("p", rule), files=files)
+    assert verdict["runs"] == runs

@@ -122,6 +122,35 @@ def test_diff_knows_what_an_upgrade_will_need_before_any_daemon_asks(cluster, st
     assert result.returncode == 1 and f"on {name}, ModuleNotLoaded" in result.stdout
 
 
+def test_why_splits_one_symptom_by_what_each_host_lacks(cluster, command):
+    states = {"a": "loadable", "b": "loaded", "c": "absent", "d": "loadable"}
+    for name, state in states.items():
+        uid = cluster.add_node(node(name))["metadata"]["uid"]
+        status = {"version": 1, "nodeUid": uid, "state": "Ready", "answers": {"module:br_netfilter": state}}
+        head = {"apiVersion": "nodemuster.io/v1", "kind": "NodeReport", "metadata": {"name": name}}
+        cluster.create(head | {"status": status})
+    cluster.create(daemon_set("net", containers=FLANNEL))
+    crashed = {"name": "main", "image": "x", "imageID": "x", "ready": False, "restartCount": 5} | {
+        "state": {"waiting": {"reason": "CrashLoopBackOff"}},
+        "lastState": {"terminated": {"exitCode": 1, "reason": "Error"}},
+    }
+    for name in states:
+        cluster.run_pod(cluster.wait_for_pod("default/net", name), ready=False, containerStatuses=[crashed])
+    causes = json.loads(command("why", "default/net", "-ojson").stdout)["daemonSets"][0]["causes"]
+    # No kubelet serves the logs, which adds an ApiError.
+    assert [(each["nodes"], codes(each) - {"ApiError"}) for each in causes] == [
+        (["a", "d"], {"ModuleNotLoaded"}),
+        (["b"], set()),
+        (["c"], {"ModuleMissing"}),
+    ]
+    assert len({each["pod"] for each in causes}) == 3
+
+
+def test_status_without_a_report_says_when_it_is_written_again(cluster, command):
+    cluster.add_node(node("a"))
+    assert "within about an hour, or on its next change" in command("status", "--node=a").stderr
+
+
 def test_a_report_stays_within_its_limit_and_keeps_the_built_in_questions(cluster, start):
     for number in range(20):
         volumes = [{"name": f"v{n}", "hostPath": {"path": f"/{'long' * 10}/{number}/{n}"}} for n in range(20)]
@@ -191,6 +220,8 @@ def test_a_report_is_not_trusted(cluster, command, change, is_used):
         profile("p", {"module": ["a"]}),
         profile("p", {"btf": True}, images=[]),
         profile("p", images=["a/b:1"]),
+        profile("p", images=["a.example/b/"]),
+        profile("p", {"checked": ">=1"}),
     ],
 )
 def test_the_schema_and_the_file_reader_refuse_the_same_profiles(plane, bad):

@@ -109,8 +109,9 @@ def _module(name: str, release: str, must_be_loaded: bool, answer: str) -> Reaso
     if state is ModuleState.ABSENT:
         then = f", then run {load}" if must_be_loaded else ""
         message = (
-            f"needs the kernel module {name}; this node does not have it. Install "
-            f"{_module_package(release)}{then}"
+            f"needs the kernel module {name}; this node does not have it, or has disabled loading. Install "
+            f"{_module_package(release)}{then}. If the sysctl kernel.modules_disabled is 1, list the "
+            f"module in /etc/modules-load.d and reboot"
         )
         return Reason(Code.MODULE_MISSING, message)
     if must_be_loaded and state in (ModuleState.LOADABLE, ModuleState.NOT_LOADED):

@@ -130,12 +130,17 @@ def _judge_match(match: _Match, neighbours: Sequence[Daemon], daemon: Daemon, no
         return tuple(
             each
             if each in finding.gaps
-            else Reason(each.code, ". ".join(filter(None, (each.message, written.fix, f"So {speaker}"))))
+            else Reason(each.code, f"{_sentences(each.message, written.fix)} So {speaker}")
             for each in reasons
         )
 
     finding = replace(finding, reasons=attributed(finding.reasons), warnings=attributed(finding.warnings))
     return finding.waiving(bool, match.doubt or "it may not work") if is_soft else finding
+
+
+def _sentences(*texts: str) -> str:
+    stripped = filter(None, map(str.strip, texts))
+    return " ".join(each if each.endswith((".", "?", "!")) else f"{each}." for each in stripped)
 
 
 def _weigh(shortfall: Shortfall, neighbours: Sequence[Daemon], daemon: Daemon, node: NodeView) -> Finding:

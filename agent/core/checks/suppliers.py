@@ -6,8 +6,16 @@ from collections.abc import Sequence
 from agent.core.checks.host_paths import HostPath, creator_of
 from agent.core.checks.targeting import Placement, place
 from agent.core.model.daemons import Daemon
+from agent.core.model.invocations import Invocation
 from agent.core.model.nodes import NodeView
 from agent.core.model.questions import Topic
+
+# A package is seldom named after its program.
+_NFS = "nfs-common|nfs-utils|nfs-client"
+_PACKAGES = {"iscsiadm": "open-iscsi|iscsi-initiator-utils", "mount.nfs": _NFS, "mount.nfs4": _NFS}
+# With one of these flags, modprobe removes a module or only shows what it would do.
+_LOADS = r"\b(?:modprobe|insmod)\b(?!.*\s(?:-[a-z]*[rnDR][a-z]*|--remove|--dry-run|--show\S*)(?!\S))"
+_INSTALLS = r"\b(?:install|cp|apk add)\b"
 
 
 def supplier_of(question: str, daemon: Daemon, neighbours: Sequence[Daemon], node: NodeView) -> Daemon | None:
@@ -15,28 +23,44 @@ def supplier_of(question: str, daemon: Daemon, neighbours: Sequence[Daemon], nod
     topic, _, subject = question.partition(":")
     if topic == Topic.PATH:
         return creator_of(HostPath(subject, ""), daemon, neighbours, node)
-    if not (pattern := _command_for(topic, subject)):
+    if topic not in (Topic.MODULE, Topic.SYSCTL, Topic.PROGRAM):
         return None
     return next(
         (
             each
             for each in (daemon, *(other for other in neighbours if other.ref != daemon.ref))
-            if any(pattern.search(invocation.arguments) for invocation in each.invocations)
+            if any(_brings(invocation, topic, subject) for invocation in each.invocations)
             and (each is daemon or place(each, node) is Placement.STARTS)
         ),
         None,
     )
 
 
-def _command_for(topic: str, subject: str) -> re.Pattern[str] | None:
+def _brings(invocation: Invocation, topic: str, subject: str) -> bool:
     if topic == Topic.MODULE:
-        name = subject.replace("_", "[-_]")
-        return re.compile(rf"(?s)^(?=.*\b(modprobe|insmod)\b).*\b{name}\b")
+        return _runs(invocation, _LOADS, rf"\b{subject.replace('_', '[-_]')}\b")
     if topic == Topic.SYSCTL:
         name = "[./]".join(re.split("[./]", subject))
-        return re.compile(rf"\b{name}\s*=|(>|tee)\s*\S*/sys/{name}\b")
-    if topic == Topic.PROGRAM:
-        # A package is seldom named after its program.
-        name = {"iscsiadm": "iscsi", "mount.nfs": "nfs", "mount.nfs4": "nfs"}.get(subject, re.escape(subject))
-        return re.compile(rf"(?s)^(?=.*\b(install|cp|apk add)\b).*{name}")
-    return None
+        return bool(re.search(rf"\b{name}\s*=|(>|tee)\s*\S*/sys/{name}\b", invocation.arguments))
+    names = "|".join(filter(None, (re.escape(subject), _PACKAGES.get(subject))))
+    # A folder of that name is not the program.
+    return _runs(invocation, _INSTALLS, rf"(?:{names})(?![\w.-]*/)")
+
+
+def _runs(invocation: Invocation, verb: str, name: str) -> bool:
+    """Whether one of the script's commands has the pattern `verb`, and after it the pattern `name`."""
+    if not re.search(name, invocation.arguments + invocation.environment):
+        return False
+    script = re.sub(
+        r"\$(?:\{(\w+)\}|\((\w+)\)|(\w+))",
+        lambda found: invocation.variable("".join(found.groups(""))) or found[0],
+        re.sub(r"\0|\\\n", " ", invocation.arguments),
+    )
+    for command in re.split(r"[;&|\n]", script):
+        if found := re.search(verb, command):
+            operands = command[found.end() :]
+            # A loop or a pipe takes its names from elsewhere in the script.
+            is_indirect = "$" in operands or "xargs" in command
+            if re.search(name, script if is_indirect else operands):
+                return True
+    return False

@@ -21,7 +21,7 @@ from agent.core.model.objects import Json, Metadata, Wire
 from agent.core.model.platforms import Platform, parse_platform, parse_platforms
 from agent.core.model.questions import Topic
 from agent.core.model.selectors import Selector
-from agent.core.model.versions import Range, parse_range
+from agent.core.model.versions import Range, parse_range, parse_up_to
 from agent.core.results.reasons import Code, Reason
 
 COMPARISON = r"\s*(>=|<=|!=|==|>|<|=)\s*(-?[0-9]{1,20})\s*"
@@ -153,6 +153,11 @@ def read_profile(data: Json) -> DaemonProfile:
                 ("spec", "images", index),
                 f"must be a repository with no tag, not {quote(image)}; tags go in a rule's versions",
             )
+        if image.endswith("/"):
+            raise FieldError(
+                ("spec", "images", index),
+                f"must be a whole repository with no slash at its end, not {quote(image)}",
+            )
     return DaemonProfile(
         name,
         spec,
@@ -194,7 +199,7 @@ def _compile_rule(path: FieldPath, rule: RuleDocument) -> Rule:
     return Rule(
         rule,
         parsed("versions", rule.versions, parse_range),
-        parsed("checked", rule.checked and f"<={rule.checked}", parse_range),
+        parsed("checked", rule.checked, parse_up_to),
         parsed("platforms", ",".join(rule.platforms), parse_platforms) or (),
         parsed("needs", rule.needs, parse_needs) or (),
         parsed("kernel", rule.kernel, _parse_kernel_range),

@@ -43,7 +43,19 @@ def parse_range(text: str) -> Range:
         if not found:
             raise ValueError(f"cannot read {quote(part.strip())}; write it like >=0.26,<2")
         bounds.append((found[1] or "=", _numbers(found[2])))
-    return Range(text, tuple(bounds))
+    parsed = Range(text, tuple(bounds))
+    # The lowest version in a range is 0, one of its bounds, or the first version after one.
+    starts = [(0,), *(each for _, bound in bounds for each in (bound, (*bound[:-1], bound[-1] + 1)))]
+    if not any(parsed.holds((*each, 0, 0, 0)) for each in starts):
+        raise ValueError(f"no version is in {quote(text)}; a comma means that both bounds must hold")
+    return parsed
+
+
+def parse_up_to(text: str) -> Range:
+    """All versions up to this one. Raises ValueError with the cause."""
+    if not re.fullmatch(rf"\s*v?{_NUMBERS}\s*", text):
+        raise ValueError(f'{quote(text)} is not one version; write it like "1.2"')
+    return parse_range(f"<={text}")
 
 
 def version_in(text: str) -> Version | None:

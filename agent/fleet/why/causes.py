@@ -1,17 +1,19 @@
 """Groups the nodes where a daemon is not running by the cause."""
 
 import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 
 from msgspec.structs import replace
 
 from agent.core import keys
+from agent.core.checks.all import CHECKS
 from agent.core.checks.targeting import Placement, explain_placement, place, untolerated_taints
 from agent.core.evaluation.diagnosis import diagnose
 from agent.core.evaluation.observation import Observer
 from agent.core.model.daemons import Daemon
 from agent.core.model.node_pods import NodePods
-from agent.core.results.reasons import Code, Reason
+from agent.core.model.nodes import NodeView
+from agent.core.results.reasons import Code, Reason, combine
 from agent.core.results.verdicts import PodState, Report
 from agent.fleet.evidence.sightings import Sightings
 from agent.fleet.model import FleetNode
@@ -97,16 +99,32 @@ def cause_on(node: FleetNode, daemon: Daemon, sightings: Sightings, observer: Ob
     return Cause(own.state, cause.code, cause.message + ending, pod=own.name)
 
 
-def group(found: Iterable[tuple[FleetNode, Cause]], daemon: Daemon) -> list[Cause]:
+def group(
+    found: Iterable[tuple[FleetNode, Cause]], daemon: Daemon, views: Mapping[str, NodeView]
+) -> list[Cause]:
+    """`views` has the nodes where the daemon is down, with their hosts' answers."""
     groups: dict[Hashable, tuple[Cause, list[str]]] = {}
     for node, cause in found:
-        groups.setdefault((cause.state, cause.code, _gist(cause, node, daemon)), (cause, []))[1].append(
-            node.name
-        )
+        on_host = _host_faults(daemon, views[node.name]) if cause.is_down else None
+        key = cause.state, cause.code, _gist(cause, node, daemon), on_host
+        groups.setdefault(key, (cause, []))[1].append(node.name)
     causes = (
         replace(cause, nodes=tuple(names), fix=_FIXES.get(cause.code, "")) for cause, names in groups.values()
     )
     return sorted(causes, key=lambda cause: (_STATES.index(cause.state), -len(cause.nodes)))
+
+
+def _host_faults(daemon: Daemon, view: NodeView) -> Hashable:
+    """What the host checks say. A listener's address is left out, for it is often the node's own."""
+    finding = combine(
+        check.judge(value, daemon, view)
+        for check in CHECKS
+        if check.on_host and check.judge and (value := check.value_of(daemon))
+    )
+    return tuple(
+        re.sub(r"(?<= on )[0-9a-f:., ]+", "", each.message) if each.code is Code.HOST_PORT_IN_USE else each
+        for each in (*finding.reasons, *finding.warnings)
+    )
 
 
 def _gist(cause: Cause, node: FleetNode, daemon: Daemon) -> Hashable:

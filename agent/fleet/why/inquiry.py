@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import msgspec
 from msgspec.structs import replace
 
 from agent.core.errors import InputError, UnknownError, did_you_mean, quote
@@ -49,6 +50,15 @@ class Inquiry(Report, frozen=True):
         )
 
 
+class _Found(msgspec.Struct, frozen=True):
+    """A daemon's causes, node by node."""
+
+    daemon: Daemon
+    ready: int
+    expected: int
+    causes: Sequence[tuple[FleetNode, Cause]]
+
+
 async def inquire(
     api: Api, name: str | None, node_names: Sequence[str], transient_taints: tuple[str, ...], files: Inventory
 ) -> Inquiry:
@@ -70,13 +80,11 @@ async def inquire(
     await read_events(api, sightings)
     nodes = sightings.attach(nodes, ())
     observer = sightings.observer()
-    reports = await together(
+    found = await together(
         *(_causes_of(api, daemon, nodes, sightings, observer, name is not None) for daemon in daemons)
     )
-    reports = [each for each in reports if name or each.causes]
-    troubled = {
-        f"{each.namespace}/{each.name}" for each in reports if any(cause.is_down for cause in each.causes)
-    }
+    found = [each for each in found if name or each.causes]
+    troubled = {each.daemon.ref for each in found if any(cause.is_down for _, cause in each.causes)}
     # Pods on other nodes prove nothing here, where the next one is being refused.
     doubted = [
         replace(each, live=replace(each.live, is_proven=False))
@@ -86,9 +94,12 @@ async def inquire(
     fleet = await read_fleet(
         api, files, transient_taints, (), known=known, only_for=troubled, reads_secrets=True
     )
+    down = {node.name for each in found for node, cause in each.causes if cause.is_down}
+    named = (node for node in listed if node.metadata.name in down)
+    explained = fleet_nodes(named, fleet.catalog, await read_reports(api, sorted(down)))
+    reports = _grouped(found, sightings.attach(explained), fleet.catalog)
     examples = {cause.nodes[0] for each in reports for cause in each.causes if cause.is_down}
-    named = (node for node in listed if node.metadata.name in examples)
-    explained = fleet_nodes(named, fleet.catalog, await read_reports(api, sorted(examples)))
+    explained = [node for node in explained if node.name in examples]
     reports = await _with_predictions(api, reports, explained, sightings, fleet.catalog)
     unreadable = (each.problem.about(each.ref) for each in fleet.catalog.daemons if each.problem)
     gaps = (*fleet.catalog.gaps, *unreadable, *filter(None, [sightings.events_failure]))
@@ -122,7 +133,7 @@ async def _causes_of(
     sightings: Sightings,
     observer: Observer,
     is_named: bool,
-) -> DaemonCauses:
+) -> _Found:
     found = [(node, cause) for node in nodes if (cause := cause_on(node, daemon, sightings, observer))]
     ready, expected = (
         len(nodes) - len(found),
@@ -141,7 +152,21 @@ async def _causes_of(
         )
 
     await for_each(crashing[:MAX_LOGS], read_log)
-    return DaemonCauses(daemon.namespace, daemon.name, ready, expected, tuple(group(found, daemon)))
+    return _Found(daemon, ready, expected, found)
+
+
+def _grouped(found: Sequence[_Found], down: Sequence[FleetNode], catalog: Catalog) -> list[DaemonCauses]:
+    views, daemons = {node.name: node.view for node in down}, {each.ref: each for each in catalog.daemons}
+    return [
+        DaemonCauses(
+            each.daemon.namespace,
+            each.daemon.name,
+            each.ready,
+            each.expected,
+            tuple(group(each.causes, daemons[each.daemon.ref], views)),
+        )
+        for each in found
+    ]
 
 
 async def _with_predictions(

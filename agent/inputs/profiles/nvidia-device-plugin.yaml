@@ -9,6 +9,7 @@ spec:
     - checked: "0.20"
       unless:
         - {env: FAIL_ON_INIT_ERROR, values: ["false", "0", "f"]}
+        - {env: GFD_FAIL_ON_INIT_ERROR, values: ["false", "0", "f"]}
         - {arg: fail-on-init-error, values: ["false", "0", "f"]}
         - {env: CONFIG_FILE}
         - {arg: config-file}
