@@ -64,7 +64,7 @@ def command(
         warn([f"the {count(len(files.nodes), 'Node')} in the files are left out; {compared} are compared"])
     if base_paths:
         base = options.files_for(settings, base_paths, space)
-        warn(base.warnings)
+        warn([*base.warnings, *([] if base.daemons else ["--base holds no DaemonSet, so none can be lost"])])
         ends = ends_in_files(base, files, taints, space)
     else:
         ends = with_cluster(

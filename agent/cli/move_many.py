@@ -1,6 +1,8 @@
 """The paced form of `move`."""
 
+import asyncio
 import re
+import signal
 from collections import defaultdict
 
 import click
@@ -40,12 +42,21 @@ def move_many(
         _show_plan(selection, at_once)
 
     async def work(api: Api) -> None:
+        # A cancelled CI job or a dropped terminal must not leave a request standing either.
+        running = asyncio.ensure_future(run(api))
+        for each in (signal.SIGTERM, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(each, running.cancel)
+        await running
+
+    async def run(api: Api) -> None:
         with progress() as show:
             await paced.run(api, show)
 
     try:
         if not dry_run:
             with_cluster(settings, work)
+    except asyncio.CancelledError:
+        raise KeyboardInterrupt from None
     finally:
         # Also after Ctrl-C.
         report = paced.report(dry_run=dry_run)

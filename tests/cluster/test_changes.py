@@ -12,7 +12,18 @@ import yaml
 from tests.lab import PROJECT, hurried
 from tests.lab.agents import messages, nodemuster, unique_name
 from tests.lab.changes import TAINT, PodHistory
-from tests.lab.objects import daemon_set, enforcing, member, node, pool, quota, save, taint, term
+from tests.lab.objects import (
+    TOLERATE_ALL,
+    daemon_set,
+    enforcing,
+    member,
+    node,
+    pool,
+    quota,
+    save,
+    taint,
+    term,
+)
 from tests.lab.waiting import wait_for
 from tests.lab.watching import NodeHistory, changes_after
 
@@ -97,7 +108,7 @@ def test_a_new_taint_and_a_new_image_together_are_a_loss(cluster, run, diff, joi
     assert diff(newer) == diff(pool("edge", taints=[TAINT])) == (0, [])
     assert diff(newer, pool("edge", taints=[TAINT])) == (1, [("DaemonLost", "default/a")])
     assert run("apply", pool("edge", taints=[TAINT]), "--no-wait").returncode == 0
-    wait_for(lambda: cluster.get(cluster.path_of(newer))["status"]["numberMisscheduled"], "the taint")
+    wait_for(lambda: cluster.taints(name), "the taint")
     assert diff(newer) == (1, [("DaemonLost", "default/a")])
     cluster.apply(newer)
     wait_for(lambda: not cluster.daemon_pods(), "the rollout to take the pod")
@@ -179,6 +190,20 @@ def test_an_annotation_that_an_apply_keeps_still_counts(cluster, run, diff):
     )
 
 
+def test_a_field_that_kubectl_apply_would_remove_is_not_kept(cluster, diff, tmp_path):
+    cluster.add_node(node("n", taints=[TAINT]))
+    cluster.kubectl(
+        "create",
+        "--save-config",
+        "-f",
+        save(tmp_path / "old.yaml", daemon_set("a", tolerations=TOLERATE_ALL)),
+    )
+    cluster.wait_for_pod("default/a", "n")
+    assert diff(daemon_set("a")) == (1, [("DaemonLost", "default/a")])
+    cluster.kubectl("apply", "-f", save(tmp_path / "new.yaml", daemon_set("a")))
+    wait_for(lambda: not cluster.daemon_pods(), "the rollout to take the pod")
+
+
 def test_a_taint_that_the_policy_forbids_is_a_refused_write(cluster, run, diff):
     policy = next(yaml.safe_load_all((PROJECT / "configs/kubernetes/policy.yaml").read_text()))
     cluster.add_node(member("n", "edge"))
@@ -193,13 +218,14 @@ def test_a_taint_that_the_policy_forbids_is_a_refused_write(cluster, run, diff):
 
 
 @pytest.mark.parametrize(
-    "tighter", [enforcing("tight", "restricted"), quota("tight", {"pods": "0"})], ids=["security", "quota"]
+    "tighter", [enforcing("tight", "restricted"), quota("tight", {"pods": "1"})], ids=["security", "quota"]
 )
 def test_a_rule_that_refuses_the_next_pod_breaks_a_running_daemon(cluster, run, diff, tighter):
     cluster.add_namespace("tight")
-    cluster.add_node(node("n"))
     cluster.create(daemon_set("a", namespace="tight"))
-    cluster.run_pod(cluster.wait_for_pod("tight/a", "n"))
+    for name in ("n0", "n1"):
+        cluster.add_node(node(name))
+        cluster.run_pod(cluster.wait_for_pod("tight/a", name))
     assert diff(tighter) == (1, [("DaemonBroken", "tight/a")])
     assert run("apply", tighter, "--no-wait").returncode == 1
 
@@ -241,8 +267,9 @@ def test_a_label_of_both_the_pool_and_the_config_outlasts_a_move(
     first = join(pool("edge", labels=NEW, priority=1), pool("plain"))
     first.stop()
     (config := tmp_path / "config.yaml").write_text("labels: {new: 'yes'}")
-    history, agent = NodeHistory(plane, first.name), start_agent(first.name, f"--config={config}")
-    assert run("move", agent.name, "--to", "plain", "--wait").returncode == 0
+    history = NodeHistory(plane, first.name)
+    start_agent(first.name, f"--config={config}")
+    assert run("move", first.name, "--to", "plain", "--wait").returncode == 0
     assert all(each["metadata"]["labels"].get("new") == "yes" for each in history.versions())
 
 

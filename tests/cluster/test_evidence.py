@@ -140,7 +140,8 @@ def test_the_dry_run_is_asked_once_and_needs_a_permission(plane, cluster, verdic
     for each in (*refusing_policy("default", "not today"), node("a"), node("b")):
         (cluster.add_node if each["kind"] == "Node" else cluster.create)(each)
     file = ("-f", save(tmp_path / "d.yaml", daemon_set("d")))
-    wait_for(lambda: "not today" in messages(verdicts(*file)["a"]), "the policy")
+    wait_for(lambda: "not today" in command("check", "--cluster", *file).stdout, "the policy")
+    assert "not today" in messages(verdicts(*file)["a"])
     mark = plane.audit_mark()
     assert command("check", "--cluster", *file).returncode == 1
     (asked,) = wait_for(lambda: requests(plane, mark, "create", "pods"))

@@ -68,7 +68,7 @@ def test_fifty_nodes_halt_on_a_broken_pool_and_go_on_once_it_is_mended(cluster, 
     assert "default/a" in results[names[0]]["message"] and results[offline]["result"] == "skipped"
     assert not any(REQUEST in cluster.annotations(name) for name in (*names[3:], offline))
 
-    assert move(*flags, "--timeout", "2s")[0] == 1 and members(cluster, "new") == names[:3]
+    assert move("-l", "old", *flags[2:], "--timeout", "2s")[0] == 1 and members(cluster, "new") == names[:3]
     cluster.patch(cluster.path_of(pool("new")), {"spec": {"requiredDaemonSets": []}})
     assert move(*flags)[0] == 0
     assert (members(cluster, "new"), members(cluster, "old")) == (names, [offline])
@@ -86,13 +86,15 @@ def test_moving_a_pool_to_itself_rolls_out_what_its_members_hold_back(cluster, c
 def test_a_refusal_halts_it_and_leaves_no_request(cluster, crowd, move):
     names = crowd(2)
     cluster.create(pool("gpu", requires=["driver"]))
+    cluster.patch_node(names[0], annotations={REQUEST: "gpu"})
     status, results = move(*names, "--to", "gpu")
     assert (status, [results[name]["result"] for name in names]) == (1, ["failed", "not tried"])
     assert "default/driver, which does not exist" in results[names[0]]["message"]
     assert not any(REQUEST in cluster.annotations(name) for name in names)
 
 
-def test_a_request_that_no_agent_answers_is_withdrawn(plane, cluster, move):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_request_that_no_agent_answers_is_withdrawn(plane, cluster, move, number):
     for name in ("n0", "n1"):
         cluster.add_node(member(name, "old"))
     cluster.create(pool("new"))
@@ -115,7 +117,7 @@ def test_a_request_that_no_agent_answers_is_withdrawn(plane, cluster, move):
     ]
     process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
     wait_for(lambda: REQUEST in cluster.annotations("n0"), "the request")
-    process.send_signal(signal.SIGINT)
+    process.send_signal(number)
     assert "not tried: 2 nodes" in process.communicate()[0] and process.returncode == 130
     assert REQUEST not in cluster.annotations("n0")
 

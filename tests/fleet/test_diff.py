@@ -94,3 +94,11 @@ def test_a_malformed_annotation_makes_the_change_unknown():
         [node("n")], [daemon_set("a")], [daemon_set("a", annotations={"nodemuster.io/needs": "a>=1"})]
     )
     assert (result.answer, effects(result)) == ("unknown", [("DaemonUnknown", "default/a", 1)])
+
+
+def test_a_node_that_waits_for_its_network_loses_a_daemon_that_stops_tolerating_that():
+    waiting = node("n", taints=[taint("node.kubernetes.io/not-ready:NoSchedule")])
+    result = compare(
+        [waiting], [daemon_set("cni", tolerations=[{"operator": "Exists"}])], [daemon_set("cni")]
+    )
+    assert effects(result) == [("DaemonLost", "default/cni", 1)]

@@ -28,9 +28,9 @@ def daemon_changes(daemons: Iterable[Daemon], before: NodeView, after: NodeView)
 
 
 def has_pod(daemon: Daemon, node: NodeView) -> bool:
-    """A pod that a NoSchedule taint has spared counts only where it was seen."""
+    """A pod that a NoSchedule taint has spared counts where it was seen, or the controller counts some."""
     placement = place(daemon, node)
-    is_seen = node.pods is not None and daemon.uid in node.pods.own
+    is_seen = daemon.uid in node.pods.own if node.pods else daemon.live.misscheduled > 0
     return placement is Placement.STARTS or (placement is Placement.KEEPS and is_seen)
 
 

@@ -15,6 +15,7 @@ from agent.core.membership.policy import AllowedTaints, refusal_by_policy
 from agent.core.model.nodes import NodeView
 from agent.core.results.reasons import Code, Reason
 
+_UNREACHABLE = "node.kubernetes.io/unreachable"
 _REMOVED = Reason(Code.DAEMON_SET_DELETING, "it is not in the files, which are the whole set")
 _ROLLED_AWAY = Reason(Code.TAINT_NOT_TOLERATED, "its rollout deletes the running pod, and no new one starts")
 
@@ -83,13 +84,16 @@ def play(
     start = settled(actor.view, before)
     running = {daemon.ref for daemon in before.daemons if not daemon.problem and has_pod(daemon, start)}
     lost: dict[str, tuple[Reason, ...]] = {}
+    # A node that is up may keep a temporary taint for as long as a daemon that tolerates it is missing.
+    is_up = start.taints != actor.view.taints and all(each.key != _UNREACHABLE for each in actor.view.taints)
+    early = {each.ref for each in before.daemons if is_up and place(each, actor.view) is Placement.STARTS}
 
     def control(step: Step) -> None:
-        node = settled(actor.view, step.catalog)
+        calm = settled(actor.view, step.catalog)
         for ref in running.difference(daemon.ref for daemon in step.catalog.daemons):
             lost.setdefault(ref, (_REMOVED,))
         for daemon in step.catalog.daemons:
-            ref = daemon.ref
+            ref, node = daemon.ref, actor.view if daemon.ref in early else calm
             if (
                 ref in running
                 and not daemon.problem

@@ -132,7 +132,7 @@ def _compare(
     end, before, after = outcome.actor, rehearsal.before, rehearsal.after
     verdicts = judge_daemons(_as_judged(end.view, after), after.daemons)
     changes = [
-        *_daemon_changes(start.view, outcome.lost, verdicts, before, after),
+        *_daemon_changes(start.view, outcome.lost, verdicts, rehearsal),
         *_pool_changes(start, end, before, after),
     ]
     if end.refused and end.refused != start.refused:
@@ -156,22 +156,23 @@ def _daemon_changes(
     start: NodeView,
     lost: Mapping[str, tuple[Reason, ...]],
     verdicts: Sequence[DaemonVerdict],
-    before: Catalog,
-    after: Catalog,
+    rehearsal: Rehearsal,
 ) -> Iterator[Change]:
+    before, after = rehearsal.before, rehearsal.after
     old = {verdict.ref: verdict for verdict in judge_daemons(_as_judged(start, before), before.daemons)}
     for ref, reasons in lost.items():
         # Keeping a daemon off a node where it could not run is the cure, not a loss.
         yield Change(
             Effect.DAEMON_REPAIRED if _never_ran(old[ref]) else Effect.DAEMON_LOST, ref, reasons=reasons
         )
-    earlier, podless = {each.ref: each for each in before.daemons}, replace(start, pods=None)
+    earlier, later = rehearsal.counted
+    podless = replace(start, pods=None)
     for daemon, verdict in zip(after.daemons, verdicts, strict=True):
         if verdict.ref in lost or verdict.targeted is False:
             continue
         # A running pod outlives a tighter quota or Pod Security level, but its successor is refused.
         was = earlier.get(daemon.ref) if verdict.outcome is Answer.YES else None
-        created = can_be_created(daemon, podless) if was else FINE
+        created = can_be_created(later[daemon.ref], podless) if was else FINE
         if was and created.answer is Answer.NO and can_be_created(was, podless).answer is not Answer.NO:
             yield Change(Effect.DAEMON_BROKEN, verdict.ref, reasons=created.reasons)
         elif effect := _effect(old.get(verdict.ref), verdict):

@@ -1,5 +1,6 @@
 """An apply keeps the fields that someone else has set, such as a label from `kubectl label`."""
 
+import contextlib
 import copy
 from typing import Any
 
@@ -24,6 +25,7 @@ _MERGED: dict[tuple[str, str], Kind[Any]] = {
     kind.type: kind
     for kind in (DAEMON_SET_KIND, POOL_KIND, NAMESPACE_KIND, LIMIT_RANGE_KIND, RESOURCE_QUOTA_KIND)
 }
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 # These write with an update, but remove what their last manifest had and the next one lacks.
 _APPLY_BY_UPDATE = ("kubectl-client-side-apply", "helm", "argocd-controller", "helm-controller")
 
@@ -84,7 +86,30 @@ def with_kept_fields(written: Json, live: Json, manager: str | None) -> Json:
         is_own = name == manager if manager else is_apply or name in _APPLY_BY_UPDATE
         if not (is_own or entry.get("subresource")):
             _keep(merged, live, entry.get("fieldsV1", {}))
+    last_applied = (live.get("metadata", {}).get("annotations") or {}).get(_LAST_APPLIED)
+    if last_applied and not manager:
+        # Anyone can write the annotation, and kubectl would fail on a broken one without removing anything.
+        with contextlib.suppress(msgspec.DecodeError):
+            _drop(merged, msgspec.json.decode(last_applied), written)
     return merged
+
+
+def _drop(target: Any, last: Any, written: Any) -> None:
+    """A client-side apply removes what its last manifest had and the next lacks, whoever owns that."""
+    if isinstance(target, dict) and isinstance(last, dict):
+        for name in target.keys() & last.keys():
+            below = written.get(name) if isinstance(written, dict) else None
+            if below is None and name != "annotations":
+                del target[name]
+            else:
+                _drop(target[name], last[name], below)
+    elif isinstance(target, list) and isinstance(last, list) and isinstance(written, list):
+        for item in [each for each in target if isinstance(each, dict) and "name" in each]:
+            earlier, below = (_item(items, {"name": item["name"]}) for items in (last, written))
+            if earlier is not None and below is None:
+                target.remove(item)
+            else:
+                _drop(item, earlier, below)
 
 
 def _keep(target: Any, live: Any, owned: Json) -> None:

@@ -2,15 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import TypeVar
 
 from msgspec.structs import replace
 
+from agent.core.checks.quota import has_quota
+from agent.core.checks.targeting import Placement, place
 from agent.core.evaluation.changes import rolls
 from agent.core.kinds.catalog import Catalog
 from agent.core.membership.policy import AllowedTaints
 from agent.core.membership.simulation import Actor, Outcome, Step, play, step_between
+from agent.core.model.daemons import Daemon
 from agent.core.model.nodes import NodeView
 from agent.core.results.reasons import Code, Reason, count, name_some
 from agent.fleet.grouping import fold, judge_group
@@ -41,6 +44,18 @@ class Rehearsal:
                 is_pending = wish.request is not None and wish.request.token != wish.handled
                 groups[index, is_pending, wish.configured, node.has_agent, node.offline is None].append(node)
         self._groups = list(groups.values())
+
+    @cached_property
+    def counted(self) -> list[dict[str, Daemon]]:
+        """Each end's daemons with the number of their nodes, so that a quota must hold all their pods."""
+
+        def with_count(daemon: Daemon) -> Daemon:
+            if daemon.node_count or not has_quota(daemon):
+                return daemon
+            targeted = (alike for alike in self._groups if place(daemon, alike[0].view) is Placement.STARTS)
+            return replace(daemon, node_count=sum(map(len, targeted)))
+
+        return [{each.ref: with_count(each) for each in end.daemons} for end in (self.before, self.after)]
 
     def for_each_group(self, judge: Callable[[FleetNode], R]) -> Iterator[tuple[Sequence[FleetNode], R]]:
         for alike in self._groups:

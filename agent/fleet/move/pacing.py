@@ -9,6 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from msgspec.structs import replace
+
 from agent.core import keys
 from agent.core.evaluation.diagnosis import FAILURES
 from agent.core.membership.condition import State, own_condition, recorded_codes
@@ -82,6 +84,7 @@ class PacedMove:
         self, selection: Selection, at_once: int, timeout: float, tell: Callable[[NodeMove], None]
     ) -> None:
         self._to, self._at_once, self._timeout, self._tell = selection.to, at_once, timeout, tell
+        self._source = selection.source
         self._queue = deque(selection.moves)
         self._flights = {node.metadata.name: _Flight(None, node) for node in selection.unfinished}
         self._results = [
@@ -128,7 +131,14 @@ class PacedMove:
                 _result(move.node, None, Result.SKIPPED, f"offline: {cause}" if node else "it was deleted")
             )
         elif move.admitted is Answer.NO:
-            self._record(_planned(move))
+            refused = _planned(move)
+            if node.metadata.annotations.get(keys.REQUESTED_POOL) == move.to != move.current:
+                # Without its request, a node in no pool would join some other one.
+                if move.current:
+                    await withdraw(api, node, None)
+                fate = "is withdrawn" if move.current else "stands, and keeps it out of other pools"
+                refused = replace(refused, message=f"{refused.message}\nIts earlier request {fate}.")
+            self._record(refused)
         else:
             restored = None if move.current else node.metadata.annotations.get(keys.REQUESTED_POOL)
             asking = asyncio.ensure_future(request_move(api, move))
@@ -173,7 +183,7 @@ class PacedMove:
         )
         flight.failing = min(flight.failing, now) if is_failing else math.inf
         if is_late or now - flight.failing >= FAILING_SECONDS:
-            back = (move.current or keys.NO_POOL) if move else None
+            back = (move.current or keys.NO_POOL) if move else self._source
             undo = f"nodemuster move {name} --to {back}" if back and back != self._to else None
             self._land(name, Result.FAILED, f"it is {state or 'silent'}, not Ready. {said_by(node)}", undo)
 

@@ -36,6 +36,8 @@ class Selection(msgspec.Struct, frozen=True):
     # By name, with the cause.
     skipped: dict[str, str]
     already: list[str]
+    # The pool that `--from` names.
+    source: str | None
 
 
 async def select(api: Api, wanted: Wanted, transient_taints: tuple[str, ...], files: Inventory) -> Selection:
@@ -45,17 +47,21 @@ async def select(api: Api, wanted: Wanted, transient_taints: tuple[str, ...], fi
     picked = _pick(nodes, wanted, catalog)
     skipped = {node.name: cause for node in picked if (cause := _obstacle(node))}
     there = {node.name for node in picked if node.name not in skipped and _has_arrived(node, to, catalog)}
-    # A node that an interrupted run has moved is no longer in the pool that it came from.
+    # A node that an earlier run has moved may no longer be picked, and may be offline because of that move.
     unfinished = [
         raw[node.name]
         for node in nodes
-        if (node.name in there or (wanted.source and not _obstacle(node) and _has_arrived(node, to, catalog)))
+        if (node.name in there or not wanted.names)
+        and node.name not in skipped
         and node.request == to != keys.NO_POOL
+        and _has_arrived(node, to, catalog)
         and state_of(raw[node.name]) is not State.READY
     ]
     rest = [node for node in picked if node.name not in skipped and node.name not in there]
     already = sorted(there.difference(node.metadata.name for node in unfinished))
-    return Selection(to, await plan_moves(api, rest, to, catalog), unfinished, skipped, already)
+    return Selection(
+        to, await plan_moves(api, rest, to, catalog), unfinished, skipped, already, wanted.source
+    )
 
 
 def _pick(nodes: list[FleetNode], wanted: Wanted, catalog: Catalog) -> list[FleetNode]:
