@@ -164,6 +164,14 @@ def test_a_node_waits_for_the_labels_of_its_cloud(cluster, start_agent):
     agent.wait_for_state("Ready", "big")
 
 
+@pytest.mark.parametrize("emptied", [pool("edge", labels={}), pool("edge")])
+def test_apply_can_take_the_last_label_off_a_pool(cluster, run, emptied):
+    for each in (pool("edge", labels=NEW), emptied):
+        result = run("apply", each, "--no-wait")
+        assert result.returncode == 0, result.stdout
+    assert not cluster.get(cluster.path_of(emptied)).get("spec", {}).get("labels")
+
+
 def test_a_member_stays_and_names_the_better_pool(cluster, join):
     agent = join(pool("edge"))
     cluster.create(pool("better", priority=1))

@@ -13,9 +13,16 @@ from tests.lab.agents import nodemuster, unique_name
 from tests.lab.changes import POOLS, PodHistory, generate, is_targeted
 from tests.lab.cluster import DAEMON_SETS, NODES, node_of
 from tests.lab.objects import node, save
+from tests.lab.threaded_agents import ThreadedAgents
 from tests.lab.waiting import wait_for
 
 SEEDS = range(*map(int, os.environ.get("CHANGE_SEEDS", "0:4").split(":")))
+
+
+@pytest.fixture
+def agents(plane, cluster):
+    with ThreadedAgents(plane.kubeconfig) as started:
+        yield started
 
 
 def wait_for_the_controller(cluster):
@@ -42,6 +49,9 @@ def wait_for_the_controller(cluster):
                 and wanted <= placed.keys()
                 and (rolled or each["spec"]["updateStrategy"]["type"] == "OnDelete")
             ):
+                # A new NoSchedule taint alone does not make the controller count again.
+                path = f"/apis/apps/v1/namespaces/default/daemonsets/{each['metadata']['name']}"
+                cluster.patch(path, {"metadata": {"labels": {"nudged": each["metadata"]["resourceVersion"]}}})
                 return False
         return True
 
@@ -49,23 +59,21 @@ def wait_for_the_controller(cluster):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_a_daemon_is_lost_exactly_where_diff_says_so(plane, cluster, start_agent, tmp_path, seed):
+def test_a_daemon_is_lost_exactly_where_diff_says_so(plane, cluster, agents, tmp_path, seed):
     rng, (present, changed) = random.Random(seed), generate(seed)
     flags = "-f", save(tmp_path / "change.yaml", *changed), f"--kubeconfig={plane.kubeconfig}", "-o", "json"
     assert (
         nodemuster("apply", "-f", save(tmp_path / "base.yaml", *present), flags[2], "--no-wait").returncode
         == 0
     )
-    names, agents = [unique_name() for _ in range(4)], {}
+    names = [unique_name() for _ in range(4)]
 
     def restart(*chosen):
         """A fresh agent reads everything, so its first settled status is about the present cluster."""
         for name in chosen:
-            if name in agents:
-                agents[name].stop()
-            agents[name] = start_agent(name)
+            agents.restart(name)
         for name in chosen:
-            wait_for(lambda name=name: has_settled(agents[name].status()), f"the agent on {name}")
+            wait_for(lambda name=name: agents.has_settled(name), f"the agent on {name}")
         wait_for_the_controller(cluster)
 
     for name in names:
@@ -77,7 +85,7 @@ def test_a_daemon_is_lost_exactly_where_diff_says_so(plane, cluster, start_agent
     restart(*asking)
     stopped = names[:1] if rng.random() < 0.3 else []
     for name in stopped:
-        agents.pop(name).stop()
+        agents.stop(name)
 
     history, report = PodHistory(plane), json.loads(nodemuster("diff", *flags).stdout)
     named = {
@@ -104,12 +112,3 @@ def test_a_daemon_is_lost_exactly_where_diff_says_so(plane, cluster, start_agent
     racing = {*stopped, *(asking if len(edited) > 1 else ())}
     print(f"seed {seed}: {len(named - lost)} spared")
     assert {name for _, name in named - lost} <= racing, report
-
-
-def has_settled(status):
-    codes = {each["code"] for each in status["reasons"]} if status else {"Starting"}
-    return (
-        not codes & {"Starting", "JoinPending"}
-        and status["state"] != "WaitingForNode"
-        and not status["restored"]
-    )

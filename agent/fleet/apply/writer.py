@@ -47,7 +47,12 @@ async def write(api: Api, step: Step, warn: Callable[[str], None], *, force_conf
         "fieldValidation": "Strict",
         "force": str(force_conflicts).lower(),
     }
-    body = encode(_body(step.manifest.data, step.namespace if served.namespaced else None))
+    data = (
+        _without_emptied(step.manifest.data, before)
+        if step.manifest.type == order.POOL
+        else step.manifest.data
+    )
+    body = encode(_body(data, step.namespace if served.namespaced else None))
     # A webhook's warning about a Secret may quote it.
     on_warning = None if step.manifest.type == order.SECRET else warn
     answer = await api.request("apply", "PATCH", path, query, body, _CONTENT_TYPE, on_warning)
@@ -55,6 +60,14 @@ async def write(api: Api, step: Step, warn: Callable[[str], None], *, force_conf
     if before is None:
         return Outcome.CREATED
     return Outcome.UNCHANGED if _content(before) == _content(after) else Outcome.CONFIGURED
+
+
+def _without_emptied(pool: Json, live: Json | None) -> Json:
+    """The server turns a map that an apply empties into null, and then refuses it. Leaving it out works."""
+    spec = {key: value for key, value in (pool.get("spec") or {}).items() if key != "labels" or value}
+    if spec or not (live or {}).get("spec"):
+        return pool | {"spec": spec}
+    return {key: value for key, value in pool.items() if key != "spec"}
 
 
 def _body(data: Json, namespace: str | None) -> Json:
