@@ -10,8 +10,15 @@ spec:
     - name: v1
       served: true
       storage: true
+      subresources:
+        status: {}
       additionalPrinterColumns:
         - {name: Priority, type: integer, jsonPath: .spec.priority}
+        - {name: Members, type: integer, jsonPath: .status.members}
+        - {name: Ready, type: integer, jsonPath: .status.ready}
+        - {name: Degraded, type: integer, jsonPath: .status.degraded}
+        - {name: Offline, type: integer, jsonPath: .status.offline}
+        - {name: Held, type: integer, jsonPath: .status.held}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:
         openAPIV3Schema:
@@ -152,6 +159,31 @@ spec:
                   <<: *name
                   maxLength: 63
                   description: Members also join this OpenYurt NodePool, once. That restarts their containers.
+            status:
+              description: Kept by `nodemuster aggregate --write-status`. Agents do not read it.
+              type: object
+              # Every agent's watch carries each write, and otherwise managedFields would repeat every key.
+              x-kubernetes-map-type: atomic
+              properties:
+                members: {description: Nodes that have this pool's label., type: integer}
+                ready: {description: Online members whose required daemons are all Ready., type: integer}
+                degraded: {description: Online members that the pool no longer fits., type: integer}
+                offline: {description: Members whose kubelet does not report., type: integer}
+                held: {description: Members whose agent holds back a change of this Pool., type: integer}
+                observedGeneration: {type: integer, format: int64}
+                conditions:
+                  type: array
+                  maxItems: 8
+                  items:
+                    type: object
+                    required: [type, status]
+                    properties:
+                      type: {type: string, maxLength: 63}
+                      status: {type: string, enum: ["True", "False", Unknown]}
+                      reason: {type: string, maxLength: 63}
+                      message: {type: string, maxLength: 1024}
+                      observedGeneration: {type: integer, format: int64}
+                      lastTransitionTime: {type: string, format: date-time}
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -342,6 +374,11 @@ spec:
                       code: *word
                       message: {type: string, maxLength: 1024}
                 warnings: *reasons
+                daemons:
+                  description: How many of the DaemonSets that target the node have each outcome.
+                  type: object
+                  maxProperties: 8
+                  additionalProperties: {type: integer}
                 facts: {type: object, x-kubernetes-preserve-unknown-fields: true}
                 answers:
                   description: The host's answers, by question.

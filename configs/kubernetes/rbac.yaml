@@ -15,10 +15,10 @@ rules:
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   - {apiGroups: [nodemuster.io], resources: [pools], verbs: [list, watch]}
-  - {apiGroups: [apps], resources: [daemonsets], verbs: [list]}
+  - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}
   - {apiGroups: [apps.openyurt.io], resources: [nodepools], verbs: [list]}
-  - {apiGroups: [nodemuster.io], resources: [daemonprofiles], verbs: [list]}
+  - {apiGroups: [nodemuster.io], resources: [daemonprofiles], verbs: [list, watch]}
   # An admission policy holds each node to its own report.
   - {apiGroups: [nodemuster.io], resources: [nodereports], verbs: [get, create, patch]}
   # Read only for a required daemon that has no Ready pod on the node. Without one, that check is skipped.

@@ -11,7 +11,9 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [nodes, pods], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
-  - {apiGroups: [nodemuster.io], resources: [pools], verbs: [list, watch]}
+  - {apiGroups: [nodemuster.io], resources: [pools, nodereports], verbs: [list, watch]}
+  # For --write-status. This is its only write.
+  - {apiGroups: [nodemuster.io], resources: [pools/status], verbs: [patch]}
   - {apiGroups: [apps.openyurt.io, karpenter.sh], resources: [nodepools], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -5,9 +5,9 @@ metadata:
   name: nodemuster-kubelet-read
 rules:
   - {apiGroups: [nodemuster.io], resources: [pools], verbs: [list, watch]}
-  - {apiGroups: [apps], resources: [daemonsets], verbs: [list]}
+  - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
   - {apiGroups: [apps.openyurt.io], resources: [nodepools], verbs: [list]}
-  - {apiGroups: [nodemuster.io], resources: [daemonprofiles], verbs: [list]}
+  - {apiGroups: [nodemuster.io], resources: [daemonprofiles], verbs: [list, watch]}
   # An admission policy holds each node to its own report.
   - {apiGroups: [nodemuster.io], resources: [nodereports], verbs: [get, create, patch]}
   # Read only for a required daemon that has no Ready pod on the node. Without one, that check is skipped.
