@@ -131,6 +131,7 @@ class Code(StrEnum):
     POD_EXEC_FORMAT = "PodExecFormat"
     POD_ILLEGAL_INSTRUCTION = "PodIllegalInstruction"
     POD_NOT_READY = "PodNotReady"
+    POD_UNCONFIRMED = "PodUnconfirmed"
     # The agent and its host
     STARTING = "Starting"
     NODE_NOT_FOUND = "NodeNotFound"
