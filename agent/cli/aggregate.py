@@ -10,6 +10,7 @@ from agent.cli import options
 from agent.cli.cluster import source_for
 from agent.cli.signals import until_stopped
 from agent.daemon import logs
+from agent.fleet.health.status_writer import StatusWriter
 from agent.fleet.ips.directory import Directory
 from agent.inputs.settings import split_listen
 from agent.kube.api import Api
@@ -33,6 +34,7 @@ DEFAULT_LISTEN = "127.0.0.1:10296"
 @click.option("--allow-anonymous", is_flag=True, help="Serve off loopback without a token.")
 @click.option("--tls-cert-file", metavar="FILE", help="Serve HTTPS with this certificate chain.")
 @click.option("--tls-key-file", metavar="FILE", help="The certificate's key.")
+@click.option("--write-status", is_flag=True, help="Keep each Pool's counts and its Ready condition.")
 @options.cluster
 @options.config
 def command(
@@ -42,9 +44,10 @@ def command(
     tls_cert_file: str | None,
     tls_key_file: str | None,
     config: str | None,
+    write_status: bool = False,
     **flags: object,
 ) -> None:
-    """Serve the address lists and Prometheus service discovery over HTTP, from one set of watches."""
+    """Serve the address lists, Prometheus service discovery and the fleet's metrics over HTTP."""
     if not (is_loopback(split_listen(listen, "--listen")[0]) or token_file or allow_anonymous):
         raise click.UsageError(
             f"{listen} is not loopback: give --token-file, or --allow-anonymous to serve anyone."
@@ -60,11 +63,14 @@ def command(
         token_file or None, (tls_cert_file, tls_key_file) if tls_cert_file and tls_key_file else None
     )
     logs.configure(settings.log_format, settings.log_level)
-    asyncio.run(until_stopped(_serve(listen, source, credentials, needs_token=bool(token_file))))
+    serving = _serve(listen, source, credentials, needs_token=bool(token_file), write_status=write_status)
+    asyncio.run(until_stopped(serving))
     logs.log.info("stopped")
 
 
-async def _serve(listen: str, source: Source, credentials: Credentials, *, needs_token: bool) -> None:
+async def _serve(
+    listen: str, source: Source, credentials: Credentials, *, needs_token: bool, write_status: bool
+) -> None:
     async with Api(source) as api:
         directory = Directory(api)
         routes = AggregateRoutes(directory, credentials.token if needs_token else None, _warn_of_each)
@@ -72,6 +78,8 @@ async def _serve(listen: str, source: Source, credentials: Credentials, *, needs
             logs.log.info("listening", url=url, version=__version__)
             tasks.create_task(directory.run())
             tasks.create_task(credentials.follow(_warn_once))
+            if write_status:
+                tasks.create_task(StatusWriter(api, directory, _warn_once).run())
 
 
 def _warn_of_each(messages: Sequence[str]) -> None:

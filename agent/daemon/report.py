@@ -1,5 +1,6 @@
 """What goes into the node's NodeReport, within the limit on its size."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import msgspec
@@ -9,13 +10,13 @@ from agent import __version__
 from agent.core.kinds.node_report import FORMAT_VERSION, MAX_BYTES, Remark, ReportStatus
 from agent.core.model.objects import Json
 from agent.core.model.questions import Answers
-from agent.core.results.reasons import Code, Reason
+from agent.core.results.reasons import Answer, Code, Reason
 from agent.daemon.snapshot import Status
 from agent.host.network.address_choice import OnContainerLink, Rejected
 
 # The rest is for the metadata that the API server adds.
 _ROOM = MAX_BYTES - 1536
-_MAX_REMARKS, _MAX_MESSAGE = 8, 600
+_MAX_REMARKS, _MAX_MESSAGE, _MAX_TROUBLED = 8, 600, 16
 _HELD = (Code.POOL_CHANGE_HELD, Code.PREFERRED_POOL_AVAILABLE)
 
 
@@ -30,6 +31,7 @@ def report_of(
     facts, addresses = status.facts, status.facts["addresses"]
     # Each pod brings a link with an address, and the report must not change with them.
     lasting = [each for each in rejected if not isinstance(each, OnContainerLink)]
+    outcomes = {each.ref: each.outcome.value for each in status.daemon_sets if each.targeted is not False}
     report = ReportStatus(
         FORMAT_VERSION,
         __version__,
@@ -42,8 +44,10 @@ def report_of(
         facts | {"addresses": addresses | {"rejected": lasting[:_MAX_REMARKS]}},
         address=addresses["ipv4"] or addresses["ipv6"],
         held=",".join(sorted({each.code for each in status.warnings}.intersection(_HELD))) or None,
+        daemons=dict(Counter(outcomes.values())),
+        troubled=dict([each for each in outcomes.items() if each[1] != Answer.YES][:_MAX_TROUBLED]),
     )
-    savings: list[Json] = [{"warnings": ()}, {"reasons": report.reasons[:1]}, {"facts": {}}]
+    savings: list[Json] = [{"troubled": {}}, {"warnings": ()}, {"reasons": report.reasons[:1]}, {"facts": {}}]
     for smaller in savings:
         if len(encode_status(report)) > _ROOM * 3 // 4:
             report = replace(report, **smaller)

@@ -15,6 +15,7 @@ from agent.kube.api import Api, decode
 from agent.kube.backoff import Backoff
 from agent.kube.errors import ApiError
 from agent.kube.resources import Resource, list_pages
+from agent.kube.timeline import Timeline
 
 T = TypeVar("T")
 
@@ -47,8 +48,19 @@ class _Interrupted(ApiError):
 
 
 class Informer(Generic[T]):
-    def __init__(self, api: Api, resource: Resource[T], on_change: Callable[[], None]) -> None:
+    """With `on_item`, a change to one object calls that with its old and its new value, not `on_change`."""
+
+    def __init__(
+        self,
+        api: Api,
+        resource: Resource[T],
+        on_change: Callable[[], None],
+        timeline: Timeline | None = None,
+        on_item: Callable[[T | None, T | None], None] | None = None,
+    ) -> None:
         self._api, self._resource, self._on_change = api, resource, on_change
+        self._timeline, self._on_item = timeline, on_item or (lambda *_: on_change())
+        self._cutoff: asyncio.Timeout | None = None
         self._items: dict[tuple[str, str], tuple[str, T]] = {}
         # Where the last list came from, and how far the watch has got since.
         self._path = resource.path
@@ -74,10 +86,24 @@ class Informer(Generic[T]):
         return self._resource.read(msgspec.Raw(raw))
 
     async def run(self) -> None:
+        listeners = self._timeline.listeners if self._timeline else []
+        listeners.append(self._start_over)
+        try:
+            await self._keep_current()
+        finally:
+            listeners.remove(self._start_over)
+
+    def _start_over(self) -> None:
+        self._version = None
+        if self._cutoff and not self._cutoff.expired():
+            self._cutoff.reschedule(0)
+        self._set_health(Reason(Code.API_ERROR, "etcd went back to an older revision; reading again"))
+
+    async def _keep_current(self) -> None:
         reconnect, absent = Backoff(*RECONNECT_SECONDS), Backoff(*ABSENT_SECONDS)
         is_retry = False
         while True:
-            started, error = time.monotonic(), await self._attempt()
+            started, error = time.monotonic(), await self._attempt(is_retry)
             if error and error.status == 404 and self._resource.may_be_absent:
                 self._items, self._version = {}, None
                 self._set_health(None)
@@ -98,18 +124,32 @@ class Informer(Generic[T]):
             is_retry = True
             await asyncio.sleep(reconnect.next())
 
-    async def _attempt(self) -> ApiError | None:
+    async def _attempt(self, is_retry: bool) -> ApiError | None:
         try:
-            if self._version is None:
-                await self._list()
-            await self._watch()
+            await self._check_timeline(is_retry)
+            async with asyncio.timeout(None) as self._cutoff:
+                if self._version is None:
+                    await self._list()
+                await self._watch()
+        except TimeoutError:
+            self._version = None
         except ApiError as error:
             # Its traceback would keep a page of the list alive for as long as the wait.
             return error.with_traceback(None)
         except Exception as error:
             # Exiting would take the health routes down too, and a restart would meet the same object.
             return ApiError(Code.INTERNAL_ERROR, f"cannot read {self._resource.noun}: {error!r}")
+        finally:
+            self._cutoff = None
         return None
+
+    async def _check_timeline(self, is_retry: bool) -> None:
+        """After a cut, and whenever the watch of Nodes is renewed, since its connection is free just then."""
+        timeline = self._timeline
+        if timeline and (
+            timeline.is_in_doubt or (self._version and (is_retry or self._resource.path == timeline.path))
+        ):
+            await timeline.check()
 
     async def _list(self) -> None:
         resource, items, version = self._resource, {}, ""
@@ -119,6 +159,8 @@ class Informer(Generic[T]):
                 identity = decode(raw, _Object, f"list {resource.noun}").metadata
                 items[identity.namespace, identity.name] = identity.resource_version, resource.read(raw)
         self._items, self._version = items, version
+        if self._timeline:
+            self._timeline.note(version)
 
     async def _watch(self) -> None:
         """Returns only if the watch ran for its whole time."""
@@ -155,14 +197,17 @@ class Informer(Generic[T]):
         identity = decode(raw, _Object, f"read {self._resource.noun}").metadata
         key, version = (identity.namespace, identity.name), identity.resource_version
         held = self._items.get(key)
+        if self._timeline:
+            self._timeline.note(version)
         if change == "BOOKMARK" or (held and _is_older(version, held[0])):
             return version
+        old, new = held[1] if held else None, None
         if change == "DELETED":
             self._items.pop(key, None)
         else:
-            self._items[key] = version, self._resource.read(raw)
-        if change == "DELETED" or held is None or held[1] != self._items[key][1]:
-            self._on_change()
+            self._items[key] = version, (new := self._resource.read(raw))
+        if old != new:
+            self._on_item(old, new)
         return version
 
     def _set_health(self, problem: Reason | None) -> None:

@@ -21,6 +21,8 @@ from agent.kube.errors import ApiError
 T = TypeVar("T")
 U = TypeVar("U")
 ANY_VERSION = "{version}"
+# No object has this name.
+NOTHING = "-"
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,8 @@ from agent.core.errors import InputError, NotFoundError, UnknownError, did_you_m
 from agent.fleet.ips.directory import Directory
 from agent.fleet.ips.entries import NodeEntry, PodEntry
 from agent.fleet.ips.lists import SOURCES, AddressList, Wanted, node_of, parse_source
+from agent.web.fleet_metrics import encode_fleet
+from agent.web.metrics import CONTENT_TYPE
 from agent.web.server import JSON, respond
 
 MAX_CACHED = 128
@@ -26,6 +28,8 @@ class _Answer(msgspec.Struct, frozen=True):
     version: int
     body: bytes
     etag: str
+    wanted: Wanted
+    found: AddressList
 
 
 class AggregateRoutes:
@@ -43,6 +47,8 @@ class AggregateRoutes:
                 return respond(200, b"ok\n")
             if not self._is_allowed(request):
                 return respond(401, b"a bearer token is needed\n", headers={"WWW-Authenticate": "Bearer"})
+            if request.path == "/metrics":
+                return respond(200, self._metrics(), CONTENT_TYPE)
             answer = self._answer(request)
         except UnknownError as error:
             return respond(503, f"{error}\n".encode(errors="replace"), headers={"Retry-After": "5"})
@@ -58,6 +64,12 @@ class AggregateRoutes:
             return web.Response(status=304, headers=headers)
         return respond(200, answer.body, JSON, headers)
 
+    def _metrics(self) -> bytes:
+        try:
+            return encode_fleet(self._directory.fleet())
+        except UnknownError:
+            return encode_fleet(None)
+
     def _is_allowed(self, request: web.BaseRequest) -> bool:
         if self._token is None:
             return True
@@ -68,7 +80,11 @@ class AggregateRoutes:
 
     def _answer(self, request: web.BaseRequest) -> _Answer:
         versions, answer = self._directory.versions, self._answers.pop(request.raw_path, None)
-        if answer is None or answer.version != versions[answer.kind]:
+        if not (
+            answer
+            and answer.version == versions[answer.kind]
+            and self._directory.holds(answer.wanted, answer.found)
+        ):
             answer = self._compute(request.path, request.query)
         self._answers[request.raw_path] = answer
         if len(self._answers) > MAX_CACHED:
@@ -90,9 +106,8 @@ class AggregateRoutes:
         self._warn(found.warnings)
         body = _targets(found, port) if path == "/v1/targets" else found.encode()
         kind = "nodes" if wanted.namespace is None else "pods"
-        return _Answer(
-            kind, self._directory.versions[kind], body, f'"{hashlib.sha256(body).hexdigest()[:32]}"'
-        )
+        etag = f'"{hashlib.sha256(body).hexdigest()[:32]}"'
+        return _Answer(kind, self._directory.versions[kind], body, etag, wanted, found)
 
     def _wanted(self, source: str | None, text: str) -> Wanted:
         wanted = parse_source(source, text)

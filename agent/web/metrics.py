@@ -16,7 +16,7 @@ from agent.daemon.snapshot import Counters, Status
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
-def _gauge(name: str, help_: str, labels: tuple[str, ...], samples: Mapping[Any, float]) -> Metric:
+def gauge(name: str, help_: str, labels: tuple[str, ...], samples: Mapping[Any, float]) -> Metric:
     family = GaugeMetricFamily(f"nodemuster_{name}", help_, labels=labels)
     for values, number in samples.items():
         family.add_metric(values, number)
@@ -30,42 +30,42 @@ class _Snapshot(Collector):
     def collect(self) -> Iterator[Metric]:
         status, counters = self._status, self._counters
         identity = (__version__, status.node, status.pool or "", status.facts.get("platform") or "")
-        yield _gauge(
+        yield gauge(
             "info",
             "The agent's version, node, pool and platform.",
             ("version", "node", "pool", "platform"),
             {identity: 1},
         )
-        yield _gauge(
+        yield gauge(
             "state",
             "1 for the current state.",
             ("state",),
             {(state,): status.state is state for state in State},
         )
-        yield _gauge("stale", "1 while the status is out of sync with the cluster.", (), {(): status.stale})
+        yield gauge("stale", "1 while the status is out of sync with the cluster.", (), {(): status.stale})
         codes = Counter((reason.code.value,) for reason in (*status.reasons, *status.warnings))
-        yield _gauge("reasons", "Current reasons and warnings, by code.", ("code",), codes)
+        yield gauge("reasons", "Current reasons and warnings, by code.", ("code",), codes)
         admitted = {
             (pool.name, answer): pool.admitted is answer for pool in status.pools for answer in Answer
         }
-        yield _gauge("pool_admitted", "1 for each pool's answer.", ("pool", "answer"), admitted)
+        yield gauge("pool_admitted", "1 for each pool's answer.", ("pool", "answer"), admitted)
         # Counts, not a series for each DaemonSet: that would be nodes times DaemonSets across a fleet.
         verdicts = Counter(
             "not_targeted" if each.targeted is False else each.outcome.value for each in status.daemon_sets
         )
-        yield _gauge(
+        yield gauge(
             "daemon_sets",
             "DaemonSets by whether they fit and run here.",
             ("verdict",),
             {(name,): verdicts[name] for name in (*Answer, "not_targeted")},
         )
-        yield _gauge(
+        yield gauge(
             "overhead_cpu_cores",
             "CPU requested by targeted daemons.",
             (),
             {(): status.overhead.cpu_millis / 1000},
         )
-        yield _gauge(
+        yield gauge(
             "overhead_memory_bytes",
             "Memory requested by targeted daemons.",
             (),

@@ -379,6 +379,11 @@ spec:
                   type: object
                   maxProperties: 8
                   additionalProperties: {type: integer}
+                troubled:
+                  description: The outcomes of the first of those that do not run, by namespace/name.
+                  type: object
+                  maxProperties: 64
+                  additionalProperties: *word
                 facts: {type: object, x-kubernetes-preserve-unknown-fields: true}
                 answers:
                   description: The host's answers, by question.

@@ -17,13 +17,12 @@ groups:
         annotations:
           summary: "Nodes that pool {{ $labels.pool }} no longer fits: {{ $value }}. `nodemuster check --cluster` says why."
 
-      # Longer than a rolling update or a reboot takes.
+      # By the longest wait, because some member or other waits throughout a long rolling update.
       - alert: NodemusterPoolWaiting
-        expr: max by (pool) (sum by (pool, instance) (nodemuster_fleet_nodes{state="Joined"})) > 0
-        for: 30m
+        expr: max by (pool) (nodemuster_fleet_longest_wait_seconds) > 1800
         labels: {severity: warning}
         annotations:
-          summary: "Members of {{ $labels.pool }} whose required daemons are not Ready: {{ $value }}. `nodemuster why` says why."
+          summary: "A member of {{ $labels.pool }} has waited over 30 minutes for a required daemon. `nodemuster why` says why."
 
       - alert: NodemusterNodesRefused
         expr: max(nodemuster_fleet_refused_nodes) > 0
@@ -48,8 +47,8 @@ groups:
           summary: "Members that hold back a change of pool {{ $labels.pool }}: {{ $value }}. `kubectl get nodereports` lists them."
 
       - alert: NodemusterDaemonsCannotRun
-        expr: max by (pool) (nodemuster_fleet_daemons{outcome="no"}) > 0
+        expr: max by (daemon_set) (nodemuster_fleet_daemon_troubles{outcome="no"}) > 0
         for: 30m
         labels: {severity: info}
         annotations:
-          summary: "Daemon pods that cannot run on the nodes of pool {{ $labels.pool }}: {{ $value }}. `nodemuster why` says why."
+          summary: "Nodes where {{ $labels.daemon_set }} cannot run: {{ $value }}. `nodemuster why` says why."

@@ -14,3 +14,11 @@ scrape_configs:
         target_label: node
       - source_labels: [__meta_nodemuster_pool]
         target_label: pool
+
+  # The whole fleet from one target, for fleet-alerts.yaml and the dashboard.
+  - job_name: nodemuster-fleet
+    static_configs:
+      - targets: ["nodemuster-aggregator.nodemuster-system.svc:10296"]
+    authorization:
+      type: Bearer
+      credentials_file: /etc/prometheus/nodemuster/token

@@ -1,4 +1,3 @@
-import contextlib
 import json
 import ssl
 
@@ -6,10 +5,10 @@ import pytest
 import yaml
 
 from tests.lab import PROJECT
-from tests.lab.agents import http_get, nodemuster
+from tests.lab.agents import nodemuster
 from tests.lab.objects import daemon_set, member, pool
-from tests.lab.processes import kill, reserve_port, spawn
-from tests.lab.tools import conda_bin
+from tests.lab.processes import reserve_port
+from tests.lab.prometheus import prometheus
 from tests.lab.waiting import wait_for
 
 
@@ -66,6 +65,30 @@ def test_an_etag_holds_until_the_list_changes(cluster, aggregate):
     wait_for(lambda: server.get(path, held).text == '["127.0.0.2","127.0.0.3"]', "the new list")
 
 
+def test_a_pod_list_follows_its_own_pods_while_others_change(cluster, aggregate):
+    for name in ("shipper", "other"):
+        cluster.create(daemon_set(name))
+    own, other = (cluster.wait_for_pod(f"default/{name}", "a") for name in ("shipper", "other"))
+    server, path = aggregate(), "/v1/pods/default/ips?selector=tier=x"
+
+    def label(pod, value):
+        cluster.patch(
+            f"/api/v1/namespaces/default/pods/{pod['metadata']['name']}",
+            {"metadata": {"labels": {"tier": value}}},
+        )
+
+    cluster.run_pod(other, ips=["10.0.0.2"])
+    for change, expected in (
+        (lambda: cluster.run_pod(own, ips=["10.0.0.1"]), []),
+        (lambda: label(own, "x"), ["10.0.0.1"]),
+        (lambda: label(other, "x"), ["10.0.0.2", "10.0.0.1"]),
+        (lambda: cluster.run_pod(own, ready=False, ips=["10.0.0.1"]), ["10.0.0.2"]),
+        (lambda: label(other, "y"), []),
+    ):
+        change()
+        wait_for(lambda expected=expected: json.loads(server.get(path).text) == expected, expected)
+
+
 def test_out_of_sync_it_answers_503_and_recovers(serve, own_plane):
     own_plane.cluster.create(member("a", "edge", ips=["192.0.2.1"]))
     server, path = serve("aggregate", f"--kubeconfig={own_plane.kubeconfig}"), "/v1/nodes/ips"
@@ -109,22 +132,8 @@ def test_prometheus_discovers_targets_with_the_example_config(aggregate, tmp_pat
         "=9100", f"={scraped}"
     )
     discovery["authorization"]["credentials_file"] = str(tmp_path / "token")
-    (tmp_path / "prometheus.yml").write_text(yaml.dump(config))
-    address = f"127.0.0.1:{reserve_port()}"
-    command = [
-        conda_bin("prometheus", "prometheus==2.34.0") / "prometheus",
-        f"--web.listen-address={address}",
-    ]
-    prometheus = spawn(command, tmp_path / "prometheus.log", cwd=tmp_path)
-
-    def targets():
-        with contextlib.suppress(OSError, ValueError):
-            return json.loads(http_get(f"http://{address}/api/v1/targets").text)["data"]["activeTargets"]
-
-    try:
-        (target,) = wait_for(targets, "a target", detail=(tmp_path / "prometheus.log").read_text)
-    finally:
-        kill(prometheus)
+    with prometheus(tmp_path, {"scrape_configs": config["scrape_configs"][:1]}) as ask:
+        (target,) = ask("targets", lambda data: data["activeTargets"])
     assert target["labels"] == {
         "instance": f"127.0.0.2:{scraped}",
         "job": "edge-arm-hosts",

@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+import time
 
 import pytest
 import yaml
@@ -10,11 +11,15 @@ import yaml
 from agent.core.membership.condition import State
 from agent.core.results.reasons import Code, Reason
 from agent.daemon.snapshot import Counters, Status
+from agent.fleet.health.nodes import NodeHealth
+from agent.fleet.ips.directory import Fleet
 from agent.web import metrics
+from agent.web.fleet_metrics import encode_fleet
 from tests.lab import PROJECT, objects
 from tests.lab.sandbox import unavailable
 
 RULES = PROJECT / "configs/prometheus/alerts.yaml"
+FLEET_RULES = RULES.with_name("fleet-alerts.yaml")
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +36,7 @@ def promtool():
 
 @pytest.fixture
 def expect(promtool, tmp_path):
-    def check(scrapes, firing):
+    def check(scrapes, firing, rules=RULES):
         """Prometheus sees the scrapes in turn, one a minute. Then just these fire, and not in the first 9."""
         samples = [
             dict(line.rsplit(" ", 1) for line in text.splitlines() if line[0] != "#") for text in scrapes
@@ -50,7 +55,7 @@ def expect(promtool, tmp_path):
             {"expr": query, "eval_time": "40m", "exp_samples": late},
         ]
         test = {"interval": "1m", "input_series": series, "promql_expr_test": checks}
-        (tmp_path / "test.yaml").write_text(yaml.safe_dump({"rule_files": [str(RULES)], "tests": [test]}))
+        (tmp_path / "test.yaml").write_text(yaml.safe_dump({"rule_files": [str(rules)], "tests": [test]}))
         promtool("test", "rules", tmp_path / "test.yaml")
 
     return check
@@ -90,12 +95,43 @@ def test_a_real_agents_daemon_that_cannot_run_fires_its_alert(expect, promtool, 
     expect([exported], ["DaemonCannotRun"])
 
 
-def test_the_rules_are_valid_and_name_only_real_codes(promtool):
-    promtool("check", "rules", RULES)
-    named = "|".join(re.findall(r'code=~"([^"]+)"', RULES.read_text())).split("|")
+def fleet_scrape(state, *codes, waited=0):
+    node = NodeHealth("pi-1", ("", ""), "" if state is State.PENDING else "edge", state, "linux/arm64", codes)
+    since = {"pi-1": time.monotonic() - waited} if state is State.JOINED else {}
+    return encode_fleet(Fleet([node], [], frozenset(), True, since)).decode()
+
+
+FLEET_CASES = {
+    "a ready fleet": ([fleet_scrape(State.READY)], []),
+    "a rolling update that takes hours": ([fleet_scrape(State.JOINED, Code.POD_NOT_READY, waited=40)], []),
+    "no pools": ([fleet_scrape(State.PENDING, Code.NO_POOLS)], []),
+    "out of sync": ([encode_fleet(None).decode()], ["FleetUnknown"]),
+    "no answer": (["up 0"], ["FleetUnknown"]),
+    "degraded": ([fleet_scrape(State.DEGRADED, Code.POOL_NOT_FOUND)], ["PoolDegraded"]),
+    "refused": ([fleet_scrape(State.PENDING, Code.NEED_NOT_MET)], ["NodesRefused"]),
+    "a refused write": ([fleet_scrape(State.READY, Code.WRITE_REFUSED)], ["AgentsNeedAttention"]),
+    "a member that keeps waiting": (
+        [fleet_scrape(State.JOINED, waited=60 * n) for n in range(41)],
+        ["PoolWaiting"],
+    ),
+}
+
+
+@pytest.mark.parametrize(("scrapes", "firing"), FLEET_CASES.values(), ids=FLEET_CASES)
+def test_just_the_right_fleet_alerts_fire(expect, scrapes, firing):
+    expect(scrapes, firing, FLEET_RULES)
+
+
+@pytest.mark.parametrize("rules", [RULES, FLEET_RULES], ids=lambda path: path.name)
+def test_the_rules_are_valid_and_name_only_real_codes(promtool, rules):
+    promtool("check", "rules", rules)
+    named = "|".join(re.findall(r'code=~"([^"]+)"', rules.read_text())).split("|")
     assert set(named) <= set(Code)
 
 
 def test_the_manual_lists_every_alert():
-    alerts = {rule["alert"] for rule in yaml.safe_load(RULES.read_text())["groups"][0]["rules"]}
-    assert set(re.findall(r"`(Nodemuster\w+)`", (PROJECT / "docs/install.md").read_text())) == alerts
+    groups = (yaml.safe_load(each.read_text())["groups"][0] for each in (RULES, FLEET_RULES))
+    manual = "".join(page.read_text() for page in (PROJECT / "docs").glob("*.md"))
+    assert set(re.findall(r"`(Nodemuster\w+)`", manual)) == {
+        rule["alert"] for each in groups for rule in each["rules"]
+    }

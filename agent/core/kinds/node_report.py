@@ -44,6 +44,9 @@ class ReportStatus(Wire, frozen=True):
     address: str | None = None
     # The codes of the warnings that wait for an operator, for a column too.
     held: str | None = None
+    # How many targeted daemons have each outcome, and the outcomes of some that do not run.
+    daemons: dict[str, int] = {}
+    troubled: dict[str, str] = {}
 
 
 class NodeReport(msgspec.Struct, frozen=True):

@@ -1,45 +1,104 @@
-"""A whole cluster's addresses, kept current by one set of watches."""
+"""A whole cluster's addresses and health, kept current by one set of watches."""
 
 import asyncio
-from collections.abc import Iterator
+import contextlib
+import time
+from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
+import msgspec
+
 from agent.core.errors import NotFoundError, UnknownError, quote
+from agent.core.membership.condition import State
 from agent.core.model.pool_names import PoolRef, pools_in, resolve_pool
 from agent.core.model.selectors import Selector, from_labels
 from agent.core.results.reasons import Code
-from agent.fleet.ips.entries import DAEMON_SET_ENTRIES, NODE_ENTRIES, POD_ENTRIES
-from agent.fleet.ips.lists import AddressList, Wanted, list_addresses
-from agent.fleet.ips.pools import NODE_POOL_REFS, POOL_REFS
+from agent.fleet.health.nodes import ACCOUNTS, NodeHealth, health_of, with_accounts
+from agent.fleet.health.pools import POOL_ENTRIES, PoolEntry
+from agent.fleet.ips.entries import DAEMON_SET_ENTRIES, NODE_ENTRIES, POD_ENTRIES, NodeEntry, PodEntry
+from agent.fleet.ips.lists import AddressList, Wanted, is_wanted, list_addresses
+from agent.fleet.ips.pools import NODE_POOL_REFS
 from agent.kube.api import Api
+from agent.kube.backoff import jittered
+from agent.kube.errors import ApiError
 from agent.kube.informer import Informer
+from agent.kube.resources import NODES
+from agent.kube.timeline import Timeline
+
+# How often it asks whether etcd has gone back, which no watch would show.
+TIMELINE_SECONDS = 20.0
+_MAX_POD_LISTS = 256
+_NODES = NODES.read_as(lambda raw: (NODE_ENTRIES.read(raw), health_of(NODES.read(raw))))
+
+
+class Fleet(msgspec.Struct, frozen=True):
+    nodes: list[NodeHealth]
+    pools: list[PoolEntry]
+    # Each DaemonSet's namespace/name.
+    daemons: frozenset[str]
+    has_reports: bool
+    # When each member that is `Joined` was first seen so, in monotonic time.
+    waiting_since: Mapping[str, float]
 
 
 class Directory:
     """Its lookups do no I/O. They raise UnknownError, and never answer, from a watch that is out of sync."""
 
     def __init__(self, api: Api) -> None:
-        # Grows with every change that could alter an answer, so that a pod's change leaves nodes' lists
-        # cached.
+        # Grows with every change that could alter an answer, apart from those to single pods. `holds` is
+        # for these.
         self.versions = {"nodes": 0, "pods": 0}
-        self._nodes = Informer(api, NODE_ENTRIES, lambda: self._note("nodes"))
-        self._pods = Informer(api, POD_ENTRIES, lambda: self._note("pods"))
-        self._daemon_sets = Informer(api, DAEMON_SET_ENTRIES, lambda: self._note("pods"))
-        self._pools = Informer(api, POOL_REFS, lambda: self._note("nodes"))
-        self._node_pools = [Informer(api, each, lambda: self._note("nodes")) for each in NODE_POOL_REFS]
+        # By namespace. A list is dropped when one of its own pods changes.
+        self._pod_lists: dict[str, dict[Wanted, AddressList]] = {}
+        self._fleet: Fleet | None = None
+        self._waiting_since: dict[str, float] = {}
+        self._timeline = timeline = Timeline(api)
+        note_nodes, note_pods = partial(self._note, "nodes"), partial(self._note, "pods")
+        self._nodes = Informer(api, _NODES, note_nodes, timeline, self._note_node)
+        self._pods = Informer(api, POD_ENTRIES, note_pods, timeline, self._note_pod)
+        self._daemon_sets = Informer(api, DAEMON_SET_ENTRIES, note_pods, timeline)
+        self._pools = Informer(api, POOL_ENTRIES, note_nodes, timeline)
+        self._node_pools = [Informer(api, each, note_nodes, timeline) for each in NODE_POOL_REFS]
+        self._accounts = Informer(api, ACCOUNTS, self._forget_fleet, timeline)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            for informer in (*self._own_informers(), *self._node_pools):
+            for informer in (*self._own_informers(), *self._node_pools, self._accounts):
                 tasks.create_task(informer.run())
+            while True:
+                await asyncio.sleep(jittered(TIMELINE_SECONDS))
+                # The watches report an outage themselves.
+                with contextlib.suppress(ApiError):
+                    await self._timeline.check()
 
     def require_sync(self) -> None:
         _require_sync(*self._own_informers(), *self._allowed_node_pools())
 
+    def fleet(self) -> Fleet:
+        """The same object until something changes."""
+        has_reports = not _is_forbidden(self._accounts)
+        _require_sync(self._nodes, self._pools, self._daemon_sets, *[self._accounts] * has_reports)
+        if self._fleet is None:
+            nodes = [each for _, each in self._nodes.items]
+            now, known = time.monotonic(), self._waiting_since
+            self._waiting_since = {
+                each.name: known.get(each.name, now) for each in nodes if each.state == State.JOINED
+            }
+            self._fleet = Fleet(
+                with_accounts(nodes, self._accounts.items if has_reports else ()),
+                self._pools.items,
+                frozenset(f"{each.namespace}/{each.name}" for each in self._daemon_sets.items),
+                has_reports,
+                dict(self._waiting_since),
+            )
+        return self._fleet
+
     def members_of(self, name: str) -> Selector:
-        informers = (self._pools, *self._allowed_node_pools())
-        _require_sync(*informers)
-        pool = resolve_pool(name, (ref for each in informers for ref in each.items), self._labelled_pools())
+        _require_sync(self._pools, *self._allowed_node_pools())
+        known = [PoolRef(each.pool.name) for each in self._pools.items]
+        known += [ref for each in self._allowed_node_pools() for ref in each.items]
+        pool = resolve_pool(name, known, self._labelled_pools())
         return from_labels({pool.member_label: pool.name})
 
     def uid_of(self, namespace: str, name: str) -> str:
@@ -50,13 +109,24 @@ class Directory:
         raise NotFoundError(f"there is no DaemonSet {quote(f'{namespace}/{name}')}")
 
     def addresses(self, wanted: Wanted) -> AddressList:
-        informer = self._nodes if wanted.namespace is None else self._pods
-        _require_sync(informer)
-        return list_addresses(informer.items, wanted)
+        if wanted.namespace is None:
+            _require_sync(self._nodes)
+            return list_addresses((each for each, _ in self._nodes.items), wanted)
+        _require_sync(self._pods)
+        if sum(map(len, self._pod_lists.values())) >= _MAX_POD_LISTS:
+            self._pod_lists.clear()
+        lists = self._pod_lists.setdefault(wanted.namespace, {})
+        if wanted not in lists:
+            lists[wanted] = list_addresses(self._pods.items, wanted)
+        return lists[wanted]
+
+    def holds(self, wanted: Wanted, found: AddressList) -> bool:
+        """Whether no pod of a list that `addresses` gave has changed since."""
+        return wanted.namespace is None or self._pod_lists.get(wanted.namespace, {}).get(wanted) is found
 
     def _labelled_pools(self) -> Iterator[PoolRef]:
         _require_sync(self._nodes)
-        for node in self._nodes.items:
+        for node, _ in self._nodes.items:
             yield from pools_in(node.labels)
 
     def _own_informers(self) -> tuple[Informer[Any], ...]:
@@ -64,14 +134,32 @@ class Directory:
 
     def _allowed_node_pools(self) -> list[Informer[PoolRef]]:
         """Reading other projects' pools is a grant that an admin may leave out."""
-        return [
-            each
-            for each in self._node_pools
-            if not (each.problem and each.problem.code is Code.API_FORBIDDEN)
-        ]
+        return [each for each in self._node_pools if not _is_forbidden(each)]
 
     def _note(self, kind: str) -> None:
         self.versions[kind] += 1
+        self._forget_fleet()
+        if kind == "pods":
+            self._pod_lists.clear()
+
+    def _forget_fleet(self) -> None:
+        self._fleet = None
+
+    def _note_node(self, *values: tuple[NodeEntry, NodeHealth] | None) -> None:
+        for _, node in filter(None, values):
+            if node.state != State.JOINED:
+                self._waiting_since.pop(node.name, None)
+        self._note("nodes")
+
+    def _note_pod(self, *values: PodEntry | None) -> None:
+        for pod in filter(None, values):
+            lists = self._pod_lists.get(pod.namespace, {})
+            for wanted in [each for each in lists if is_wanted(pod, each)]:
+                del lists[wanted]
+
+
+def _is_forbidden(informer: Informer[Any]) -> bool:
+    return informer.problem is not None and informer.problem.code is Code.API_FORBIDDEN
 
 
 def _require_sync(*informers: Informer[Any]) -> None:

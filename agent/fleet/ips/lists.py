@@ -41,7 +41,7 @@ class AddressList(msgspec.Struct, frozen=True):
 
 
 def list_addresses(entries: Iterable[NodeEntry | PodEntry], wanted: Wanted) -> AddressList:
-    chosen = [entry for entry in entries if _is_wanted(entry, wanted)]
+    chosen = [entry for entry in entries if is_wanted(entry, wanted)]
     holders: dict[str, NodeEntry | PodEntry] = {}
     shared: dict[str, dict[str, None]] = defaultdict(dict)
     warnings: list[str] = []
@@ -68,7 +68,7 @@ def node_of(entry: NodeEntry | PodEntry) -> str:
     return entry.name if isinstance(entry, NodeEntry) else entry.node
 
 
-def _is_wanted(entry: NodeEntry | PodEntry, wanted: Wanted) -> bool:
+def is_wanted(entry: NodeEntry | PodEntry, wanted: Wanted) -> bool:
     if isinstance(entry, PodEntry) and (
         entry.namespace != wanted.namespace or wanted.owner_uid not in (None, entry.owner_uid)
     ):

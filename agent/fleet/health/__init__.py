@@ -1,0 +1,1 @@
+"""The state of a whole fleet, for the aggregator's metrics and for each Pool's status."""

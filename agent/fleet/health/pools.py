@@ -1,0 +1,93 @@
+"""What a Pool's status should say."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+import msgspec
+from msgspec.structs import replace
+
+from agent.core.kinds.pool import Pool
+from agent.core.membership.condition import State
+from agent.core.model.objects import Condition, Metadata, Wire, find_condition
+from agent.core.results.reasons import Code
+from agent.fleet.health.nodes import OFFLINE, NodeHealth
+from agent.kube.resources import POOLS, reader
+
+
+class PoolStatus(Wire, frozen=True):
+    members: int | None = None
+    ready: int | None = None
+    degraded: int | None = None
+    offline: int | None = None
+    # Absent where the NodeReports cannot be read.
+    held: int | None = None
+    observed_generation: int | None = None
+    conditions: tuple[Condition, ...] = ()
+
+    @property
+    def readiness(self) -> Condition:
+        return find_condition(self.conditions, "Ready") or Condition()
+
+    def timeless(self) -> "PoolStatus":
+        return replace(self, conditions=(replace(self.readiness, last_transition_time=None),))
+
+
+class _Served(Wire, frozen=True):
+    metadata: Metadata
+    status: PoolStatus = PoolStatus()
+
+
+class PoolEntry(msgspec.Struct, frozen=True):
+    pool: Pool
+    generation: int
+    status: PoolStatus
+
+
+def _read(raw: msgspec.Raw) -> PoolEntry:
+    served = reader(_Served)(raw)
+    return PoolEntry(POOLS.read(raw), served.metadata.generation, served.status)
+
+
+POOL_ENTRIES = POOLS.read_as(_read)
+
+
+def status_for(
+    entry: PoolEntry, members: Sequence[NodeHealth], daemons: Collection[str], *, has_reports: bool
+) -> PoolStatus:
+    """`daemons` has every DaemonSet's namespace/name."""
+    states = Counter(each.state for each in members)
+    return PoolStatus(
+        len(members),
+        states[State.READY],
+        states[State.DEGRADED],
+        states[OFFLINE],
+        sum(each.is_held for each in members) if has_reports else None,
+        entry.generation,
+        (Condition("Ready", *_readiness(entry.pool, states, daemons)),),
+    )
+
+
+def _readiness(pool: Pool, states: Counter[str], daemons: Collection[str]) -> tuple[str, str, str]:
+    """Its status, reason and message. An edge fleet always has a node offline, so one does not count."""
+    if pool.problem:
+        return "False", Code.INVALID_OBJECT, pool.problem.message[:1000]
+    if states[State.DEGRADED]:
+        return (
+            "False",
+            "Degraded",
+            "The pool no longer fits some members. `nodemuster check --cluster` says why.",
+        )
+    for required in pool.required:
+        if required.name and f"{required.namespace}/{required.name}" not in daemons:
+            return "False", Code.REQUIRED_DAEMON_SET_MISSING, f"It requires {required}, which does not exist."
+    if states[State.JOINED]:
+        return (
+            "False",
+            "WaitingForDaemons",
+            "Some members wait for a required daemon. `nodemuster why` says why.",
+        )
+    if states[State.READY]:
+        return "True", "Ready", "Every online member is Ready."
+    if states[OFFLINE]:
+        return "Unknown", "Offline", "Every member is offline."
+    return "True", "NoMembers", "No node has joined."
