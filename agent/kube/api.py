@@ -131,17 +131,26 @@ class Api:
 
     @contextlib.asynccontextmanager
     async def stream(
-        self, what: str, path: str, query: Query, seconds: float
+        self,
+        what: str,
+        path: str,
+        query: Query,
+        seconds: float,
+        accept: str = "application/json",
+        idle_seconds: int = 0,
     ) -> AsyncIterator[AsyncIterator[bytes]]:
-        """The lines of a watch. Entering means that the server accepted it."""
+        """The lines of a watch. Entering means that the server accepted it.
+
+        `idle_seconds` replaces the usual silence after which TCP probes the link.
+        """
         timeout = aiohttp.ClientTimeout(total=seconds, connect=CONNECT_SECONDS)
         async with self._open(
-            what, "GET", path, query, None, "application/json", timeout, WATCH_ANSWER_SECONDS
+            what, "GET", path, query, None, "application/json", timeout, WATCH_ANSWER_SECONDS, accept
         ) as (response, server):
             with _network_errors(what, server):
                 if response.content_type != "application/json":
                     raise errors.from_response(what, response.status, await response.content.read(2000))
-                _keep_alive(response)
+                _keep_alive(response, idle_seconds or KEEPALIVE_IDLE_SECONDS)
             yield _lines(response, what, server)
 
     @contextlib.asynccontextmanager
@@ -155,6 +164,7 @@ class Api:
         content_type: str,
         timeout: aiohttp.ClientTimeout,
         answer_seconds: float | None = None,
+        accept: str = "application/json",
     ) -> AsyncIterator[tuple[aiohttp.ClientResponse, str]]:
         """Yields the response and the server's URL. The caller's own errors pass through unchanged."""
         # Retry-After binds the whole client, not just the request that got it.
@@ -162,7 +172,7 @@ class Api:
         connection = await self._current_connection()
         headers = {
             "User-Agent": USER_AGENT,
-            "Accept": "application/json",
+            "Accept": accept,
             "Content-Type": content_type,
             **connection.headers,
         }
@@ -261,10 +271,10 @@ async def _lines(response: aiohttp.ClientResponse, what: str, server: str) -> As
                 )
 
 
-def _keep_alive(response: aiohttp.ClientResponse) -> None:
+def _keep_alive(response: aiohttp.ClientResponse, idle_seconds: int) -> None:
     transport = response.connection.transport if response.connection else None
     if transport and (sock := transport.get_extra_info("socket")):
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, KEEPALIVE_IDLE_SECONDS)
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, idle_seconds)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, KEEPALIVE_INTERVAL_SECONDS)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPCNT, KEEPALIVE_PROBES)

@@ -147,6 +147,7 @@ class Code(StrEnum):
     NO_MEMORY_CGROUP = "NoMemoryCgroup"
     ADDRESS_UNAVAILABLE = "AddressUnavailable"
     ADDRESS_FLAPPING = "AddressFlapping"
+    CONDITION_FLAPPING = "ConditionFlapping"
     STALE_INTERNAL_IP = "StaleInternalIP"
     # The API server
     API_UNREACHABLE = "ApiUnreachable"
