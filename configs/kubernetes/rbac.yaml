@@ -16,18 +16,19 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   - {apiGroups: [nodemuster.io], resources: [pools], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
-  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}
-  - {apiGroups: [apps.openyurt.io], resources: [nodepools], verbs: [list]}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get, list, watch]}
+  - {apiGroups: [apps.openyurt.io], resources: [nodepools], verbs: [get, list, watch]}
   - {apiGroups: [nodemuster.io], resources: [daemonprofiles], verbs: [list, watch]}
   # An admission policy holds each node to its own report.
   - {apiGroups: [nodemuster.io], resources: [nodereports], verbs: [get, create, patch]}
   # Read only for a required daemon that has no Ready pod on the node. Without one, that check is skipped.
-  - {apiGroups: [""], resources: [namespaces, serviceaccounts, persistentvolumeclaims], verbs: [get]}
-  - {apiGroups: [""], resources: [limitranges, resourcequotas], verbs: [list]}
-  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get, list]}
-  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get]}
+  # A watch only tells the agent that something changed, so that it need not poll.
+  - {apiGroups: [""], resources: [namespaces, serviceaccounts, persistentvolumeclaims], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [limitranges, resourcequotas], verbs: [get, list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get, list, watch]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get, list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaimtemplates], verbs: [get]}
-  - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list]}
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
