@@ -3,12 +3,16 @@
 import importlib
 import os
 import sys
+from typing import TYPE_CHECKING
 
 import click
 
 from agent import __version__
-from agent.cli.output import BAD_INPUT, UNKNOWN, say
-from agent.core.errors import InputError, UnknownError, did_you_mean
+from agent.cli.mishaps import exiting_on_mishaps, prepare_streams
+from agent.core.errors import did_you_mean
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 _COMMANDS = {
     "run": "Run the agent.",
@@ -26,15 +30,17 @@ _COMMANDS = {
     "move": "Ask a node to change its pool, or to leave it.",
     "prune": "Remove what agents wrote from Nodes.",
 }
-_INTERRUPTED, _BROKEN_PIPE = 130, 141
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
+            # While it completes a line, a shell must get no error.
+            if ctx.resilient_parsing:
+                return None
             raise click.UsageError(f"No such command {cmd_name!r}{did_you_mean(cmd_name, _COMMANDS)}", ctx)
         command: click.Command = importlib.import_module(f"agent.cli.{cmd_name}").command
         return command
@@ -43,21 +49,25 @@ class _Commands(click.Group):
         with formatter.section("Commands"):
             formatter.write_dl(list(_COMMANDS.items()))
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # This is where --help and --version print.
+        with exiting_on_mishaps():
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> None:
         """Commands return their exit status."""
-        try:
+        with exiting_on_mishaps():
             status = super().invoke(ctx)
-            sys.stdout.flush()
-        except (InputError, UnknownError) as error:
-            say(f"nodemuster: {error}")
-            status = BAD_INPUT if isinstance(error, InputError) else UNKNOWN
-        except KeyboardInterrupt:
-            status = _INTERRUPTED
-        except BrokenPipeError:
-            # Python flushes once more at exit.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            status = _BROKEN_PIPE
         ctx.exit(status or 0)
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
+        """From the table, since importing every command would make each Tab slow."""
+        from click.shell_completion import CompletionItem
+
+        names = [
+            CompletionItem(name, help=text) for name, text in _COMMANDS.items() if name.startswith(incomplete)
+        ]
+        return [*names, *click.Command.shell_complete(self, ctx, incomplete)]
 
 
 @click.group(
@@ -72,4 +82,11 @@ def cli() -> None:
 
 
 def main() -> None:
-    cli(prog_name="nodemuster")
+    prepare_streams()
+    is_plug_in = os.path.basename(sys.argv[0]) == "kubectl-nodemuster"
+    name = "kubectl nodemuster" if is_plug_in else "nodemuster"
+    variable = f"_{name.upper().replace(' ', '_')}_COMPLETE"
+    # A shell completes the file's name, which has no space.
+    shown = name.replace(" ", "-") if os.environ.get(variable) else name
+    with exiting_on_mishaps():
+        cli(prog_name=shown, complete_var=variable)

@@ -1,6 +1,9 @@
 """Results go to standard output and all else to standard error. Users' text never acts on the terminal."""
 
+import codecs
 import contextlib
+import json
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -45,20 +48,26 @@ def table(rows: Sequence[Sequence[str]], *, indent: int = 0, header: bool = Fals
 
 def emit(report: object, output: str) -> None:
     """As `json` or `yaml`."""
-    encoded = msgspec.json.encode(report)
-    if output == "json":
+    sys.stdout.write(as_json(report) if output == "json" else as_yaml(report))
+
+
+def as_json(report: object) -> str:
+    text = msgspec.json.format(msgspec.json.encode(report)).decode()
+    if not text.isascii() or "\x7f" in text:
         # JSON escapes the C0 controls, but not DEL or the C1 ones, which terminals also obey.
-        text = msgspec.json.format(encoded).decode()
-        sys.stdout.write((text if text.isascii() and "\x7f" not in text else _escape_controls(text)) + "\n")
-    else:
-        import yaml
-
-        dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
-        sys.stdout.write(yaml.dump(msgspec.json.decode(encoded), Dumper=dumper, sort_keys=False, width=120))
+        is_utf8 = codecs.lookup(sys.stdout.encoding or "utf-8").name == "utf-8"
+        unsafe = "[\x7f-\x9f]" if is_utf8 else "[^\x00-\x7e]"
+        text = re.sub(unsafe, lambda found: json.dumps(found[0])[1:-1], text)
+    return text + "\n"
 
 
-def _escape_controls(text: str) -> str:
-    return text.translate({code: f"\\u{code:04x}" for code in range(0x7F, 0xA0)})
+def as_yaml(report: object) -> str:
+    import yaml
+
+    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+    return yaml.dump(
+        msgspec.json.decode(msgspec.json.encode(report)), Dumper=dumper, sort_keys=False, width=120
+    )
 
 
 @contextlib.contextmanager

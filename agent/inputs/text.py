@@ -1,16 +1,19 @@
 """Finds the files that a user names, and reads them as text however they were saved."""
 
+import errno
 import json
 import os
+import select
+import stat
 import sys
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 from agent.core.errors import InputError
 
 MAX_FILE_BYTES = 128 * 2**20
 STDIN = "-"
-_SUFFIXES = (".yaml", ".yml", ".json")
+SUFFIXES = (".yaml", ".yml", ".json")
+_WRITER_SECONDS = 3.0
 
 
 def expand(paths: Iterable[str]) -> Iterator[tuple[str, bool]]:
@@ -20,7 +23,7 @@ def expand(paths: Iterable[str]) -> Iterator[tuple[str, bool]]:
         is_folder = path != STDIN and os.path.isdir(path)
         files = _walk(path) if is_folder else [path]
         if not files:
-            raise InputError(f"{path}: holds no {', '.join(_SUFFIXES)} file")
+            raise InputError(f"{path}: holds no {', '.join(SUFFIXES)} file")
         for file in files:
             identity = file if file == STDIN else os.path.realpath(file)
             if identity not in seen:
@@ -39,7 +42,7 @@ def _walk(folder: str) -> list[str]:
         found += [
             os.path.join(parent, name)
             for name in sorted(files)
-            if not name.startswith(".") and name.lower().endswith(_SUFFIXES)
+            if not name.startswith(".") and name.lower().endswith(SUFFIXES)
         ]
     return found
 
@@ -50,20 +53,29 @@ def display_name(path: str) -> str:
 
 def read_text(path: str, limit: int = MAX_FILE_BYTES) -> str:
     name = display_name(path)
-    too_large = InputError(f"{name}: is larger than the limit of {limit // 2**20} MiB")
     try:
-        if path == STDIN:
-            data = sys.stdin.buffer.read(limit + 1)
-        elif Path(path).stat().st_size > limit:
-            raise too_large
-        else:
-            with open(path, "rb") as file:
-                data = file.read(limit + 1)
+        data = sys.stdin.buffer.read(limit + 1) if path == STDIN else _read_file(path, limit)
     except OSError as error:
-        raise InputError(f"{name}: {error.strerror}") from None
-    if len(data) > limit:
-        raise too_large
+        cause = "is closed" if error.errno == errno.EBADF else error.strerror
+        raise InputError(f"{name}: {cause}") from None
+    if data is None or len(data) > limit:
+        raise InputError(f"{name}: is larger than the limit of {limit // 2**20} MiB")
     return decode(data, name)
+
+
+def _read_file(path: str, limit: int) -> bytes | None:
+    """None where it is known to be too large."""
+    # A plain open of a named pipe waits for a writer, for ever.
+    with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
+        found = os.fstat(file.fileno())
+        if found.st_size > limit:
+            return None
+        is_idle = stat.S_ISFIFO(found.st_mode) and not select.select([file], [], [], _WRITER_SECONDS)[0]
+        os.set_blocking(file.fileno(), True)
+        data = file.read(limit + 1)
+    if is_idle and not data:
+        raise InputError(f"{path}: is a pipe, and nothing was written to it")
+    return data
 
 
 def decode(data: bytes, name: str) -> str:
