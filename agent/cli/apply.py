@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 import click
 
-from agent.cli import options
+from agent.cli import files, options
 from agent.cli.cluster import default_namespace, with_cluster
 from agent.cli.output import EXIT_STATUS, emit, line, progress, reason_lines, say, warn
 from agent.cli.render_diff import describe
@@ -19,6 +19,7 @@ from agent.fleet.apply.order import Phase
 from agent.fleet.apply.report import APPLIED, ApplyReport, ObjectReport, Outcome
 from agent.fleet.apply.rollout import NodeState, Rollout, State
 from agent.fleet.diff.comparison import Diff
+from agent.inputs.rules import Rules
 
 _LOG_EVERY_SECONDS = 2.0
 _MAX_CAUSES = 20
@@ -34,7 +35,7 @@ _HEADLINES = {
 
 
 @click.command("apply")
-@options.files(required=True)
+@files.reading_options(goes_on=False, required=True)
 @options.namespace
 @click.option("--dry-run", is_flag=True, help="Print the preflight and the plan, and write nothing.")
 @click.option("--force", is_flag=True, help="Go on whatever the preflight says.")
@@ -54,7 +55,7 @@ _HEADLINES = {
 @options.output
 def command(
     paths: tuple[str, ...],
-    more_paths: tuple[str, ...],
+    rules: Rules,
     namespace: str | None,
     dry_run: bool,
     force: bool,
@@ -76,11 +77,11 @@ def command(
         raise InputError(f"--namespace: {quote(namespace)} is not a namespace's name")
     settings = options.settings(config, **flags)
     namespace = namespace or default_namespace(settings)
-    files = options.files_for(settings, options.all_paths(paths, more_paths), namespace)
+    given = files.read(paths, rules, namespace, built_in_profiles=settings.built_in_profiles)
     choices = Choices(
         dry_run, force, force_conflicts, strict, wait, timeout, join_timeout, settings.transient_taints
     )
-    report = with_cluster(settings, Deployment(files, namespace, choices, _Narrator(output == "table")).run)
+    report = with_cluster(settings, Deployment(given, namespace, choices, _Narrator(output == "table")).run)
     if output == "table":
         _show_end(report, dry_run)
     else:

@@ -1,28 +1,27 @@
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import click
 import msgspec
 
-from agent.cli import options, render, render_fleet
-from agent.cli.output import EXIT_STATUS, emit, line, warn
+from agent.cli import files, options, render, render_fleet
+from agent.cli.output import emit, line, warn
+from agent.cli.streaming import emit_nodes
 from agent.core import keys, wording
-from agent.core.errors import NotFoundError, UnknownError
+from agent.core.errors import InputError, NotFoundError, UnknownError
 from agent.core.evaluation.forecast import forecast
 from agent.core.evaluation.grouping import questions_of
-from agent.core.kinds.catalog import Catalog, build_catalog
-from agent.core.kinds.kind import Reading
-from agent.core.kinds.node_report import NODE_REPORT_KIND
-from agent.core.kinds.pod import POD_KIND
+from agent.core.kinds.catalog import Catalog
 from agent.core.model.daemons import DEFAULT_NAMESPACE
 from agent.core.model.pool_names import MEMBER_LABELS, PoolRef, resolve_pool
+from agent.core.results.reasons import Answer, all_of
 from agent.core.results.verdicts import NodeVerdict
 from agent.fleet.check.explanation import explain
 from agent.fleet.check.summary import survey
-from agent.fleet.evidence.sightings import with_pods_from_files
-from agent.fleet.model import FleetNode, fleet_nodes, require_nodes
-from agent.fleet.node_counts import with_node_counts
-from agent.inputs import manifests
+from agent.fleet.model import FleetNode, require_nodes
+from agent.fleet.saved import fleet_in_files
+from agent.inputs.manifests import Inventory
+from agent.inputs.rules import Rules
 from agent.inputs.settings import Settings
 
 if TYPE_CHECKING:
@@ -30,6 +29,8 @@ if TYPE_CHECKING:
 
 # With more Nodes in the files than this, the table is a matrix.
 _MAX_EXPLAINED = 10
+# How many verdicts are held in memory while JSON or YAML is written.
+_VERDICTS_AT_ONCE = 50_000
 
 
 class _Subject(msgspec.Struct, frozen=True):
@@ -47,7 +48,7 @@ class _Question(msgspec.Struct, frozen=True):
 
 
 @click.command("check")
-@options.files()
+@files.reading_options(goes_on=True)
 @click.option(
     "--cluster", "use_cluster", is_flag=True, help="Also read the cluster. Files replace its objects."
 )
@@ -65,7 +66,7 @@ class _Question(msgspec.Struct, frozen=True):
 @options.output
 def command(
     paths: tuple[str, ...],
-    more_paths: tuple[str, ...],
+    rules: Rules,
     use_cluster: bool,
     names: tuple[str, ...],
     pool: str | None,
@@ -82,15 +83,20 @@ def command(
 
     Exits 1 if a targeted daemon fails, or would not run, or if --pool refuses a node.
     """
-    settings, paths = options.settings(config, **flags), options.all_paths(paths, more_paths)
+    settings = options.settings(config, **flags)
     if not use_cluster and (flags["kubeconfig"] or flags["context"]):
         warn(["the cluster is read only with --cluster"])
     is_matrix = output == "table" and not names
+    space = namespace or _default_namespace(settings, use_cluster)
+    given = files.read(paths, rules, space, built_in_profiles=settings.built_in_profiles)
+    has_files, skips = bool(paths or rules.kustomizations), files.missed(given)
+    if has_files and not given.manifests:
+        raise files.nothing_to_judge(given, "the files hold no Kubernetes object")
     if use_cluster:
         question = _Question(names, pool, dry_run, is_brief=(summary or is_matrix) and not names)
-        subject = _from_cluster(paths, namespace, question, settings)
+        subject = _from_cluster(given, question, settings)
     else:
-        subject = _from_files(paths, namespace, settings)
+        subject = _from_files(given, settings)
     nodes, catalog = _select(subject.nodes, names), subject.catalog
     only = None if pool is None else _resolve(pool, subject)
     if only and only not in catalog.pool_refs:
@@ -98,7 +104,11 @@ def command(
         nodes = [node for node in nodes if only in node.pools]
     warn(gap.message for gap in catalog.gaps)
     if not (catalog.daemons or catalog.pool_refs):
+        if has_files and not use_cluster:
+            raise files.nothing_to_judge(given, "the files hold no DaemonSet and no pool to check")
         warn(["there is no DaemonSet and no pool to check; name files with -f, or use --cluster"])
+    if not subject.nodes:
+        warn(["the cluster has no Node, so no daemon was judged"])
     if images:
         from agent.cli.images import with_image_offers
 
@@ -109,25 +119,49 @@ def command(
         for each in catalog.karpenter_pools
         if only in (None, PoolRef(each.name, keys.KARPENTER_GROUP))
     ]
+    rest = {"forecasts": forecasts} | ({"skipped": skips} if skips else {})
+    if output != "table":
+        return files.exit_status(_emit(nodes, catalog, only, rest, output, summary=summary), skips)
     if summary or (is_matrix and (use_cluster or len(nodes) > _MAX_EXPLAINED)):
         surveyed = survey(nodes, catalog, only)
-        answer, report = surveyed.answer, msgspec.to_builtins(surveyed.summary)
-        unchecked = set(surveyed.summary.unchecked)
-        if output == "table":
-            render_fleet.survey(surveyed, matrix=not summary)
+        answer, unchecked = surveyed.answer, set(surveyed.summary.unchecked)
+        render_fleet.survey(surveyed, matrix=not summary)
     else:
         verdicts, answer = explain(nodes, catalog, only)
-        report = {"nodes": verdicts}
         unchecked = {name for each in verdicts for name in wording.unchecked_in(each.daemon_sets, each.pools)}
-        if output == "table":
-            _show_each(nodes, verdicts)
-    if output == "table":
-        render_fleet.forecasts(forecasts, each_daemon=not summary)
-        line()
-        line(wording.not_checked(unchecked, "cluster" if use_cluster else "files"))
-    else:
-        emit(report | {"forecasts": forecasts}, output)
-    return EXIT_STATUS[answer]
+        _show_each(nodes, verdicts)
+    render_fleet.forecasts(forecasts, each_daemon=not summary)
+    line()
+    line(wording.not_checked(unchecked, "cluster" if use_cluster else "files"))
+    if skips:
+        line(files.not_judged(skips), colour="yellow")
+    return files.exit_status(answer, skips)
+
+
+def _emit(
+    nodes: Sequence[FleetNode],
+    catalog: Catalog,
+    only: PoolRef | None,
+    rest: Mapping[str, object],
+    output: str,
+    *,
+    summary: bool,
+) -> Answer:
+    if summary:
+        surveyed = survey(nodes, catalog, only)
+        emit(msgspec.to_builtins(surveyed.summary) | rest, output)
+        return surveyed.answer
+    answers = []
+
+    def in_batches() -> Iterator[NodeVerdict]:
+        size = max(_VERDICTS_AT_ONCE // (len(catalog.daemons) + len(catalog.pool_refs) + 1), 1)
+        for start in range(0, len(nodes), size):
+            verdicts, answer = explain(nodes[start : start + size], catalog, only)
+            answers.append(answer)
+            yield from verdicts
+
+    emit_nodes(in_batches(), rest, output)
+    return all_of(answers)
 
 
 def _show_each(nodes: Sequence[FleetNode], verdicts: Sequence[NodeVerdict]) -> None:
@@ -138,43 +172,42 @@ def _show_each(nodes: Sequence[FleetNode], verdicts: Sequence[NodeVerdict]) -> N
         render.verdicts(verdict)
 
 
-def _load(paths: tuple[str, ...], namespace: str, settings: Settings) -> manifests.Inventory:
-    files = options.files_for(settings, paths, namespace)
-    warn(files.warnings)
-    return files
+def _default_namespace(settings: Settings, use_cluster: bool) -> str:
+    if not use_cluster:
+        return DEFAULT_NAMESPACE
+    # Imported here, so that checking files loads no HTTP client.
+    from agent.cli.cluster import default_namespace
+
+    return default_namespace(settings)
 
 
-def _from_files(paths: tuple[str, ...], namespace: str | None, settings: Settings) -> _Subject:
-    files = _load(paths, namespace or DEFAULT_NAMESPACE, settings)
-    catalog = with_node_counts(
-        build_catalog(files.by_kind, transient_taints=settings.transient_taints), files.nodes
-    )
-    reported = fleet_nodes(files.nodes, catalog, Reading(files.others.get(NODE_REPORT_KIND, ())))
-    nodes = with_pods_from_files(reported, catalog, files.others.get(POD_KIND, ()))
+def _from_files(given: Inventory, settings: Settings) -> _Subject:
+    # kubectl prints the same empty List for every kind, so what is missing shows which kind it was.
+    if given.empty_lists and not (given.nodes and given.daemons):
+        lacking = "DaemonSet" if given.nodes else "Node"
+        raise InputError(
+            f"{given.empty_lists[0]}: holds a list with no items, and no other input has a {lacking}"
+        )
+    nodes, catalog = fleet_in_files(given, settings.transient_taints)
     return _Subject(nodes or [_this_host(settings, catalog)], catalog)
 
 
-def _from_cluster(
-    paths: tuple[str, ...], namespace: str | None, question: _Question, settings: Settings
-) -> _Subject:
-    # Imported here, so that checking files loads no HTTP client.
-    from agent.cli.cluster import default_namespace, with_cluster
+def _from_cluster(given: Inventory, question: _Question, settings: Settings) -> _Subject:
+    from agent.cli.cluster import with_cluster
     from agent.fleet.evidence.reading import observe
     from agent.fleet.reading import read_fleet
-
-    files = _load(paths, namespace or default_namespace(settings), settings)
 
     async def read(api: "Api") -> _Subject:
         fleet = await read_fleet(
             api,
-            files,
+            given,
             settings.transient_taints,
             question.nodes or None,
             dry_run=question.dry_run,
             shows_all_pools=True,
             reads_secrets=True,
         )
-        subject = _Subject(fleet.judged(files.nodes), fleet.catalog)
+        subject = _Subject(fleet.judged(given.nodes), fleet.catalog)
         only = None if question.pool is None else _resolve(question.pool, subject)
         nodes, failure = await observe(api, subject.nodes, fleet.catalog, brief=question.is_brief, only=only)
         warn([failure.message] if failure else [])

@@ -1,23 +1,28 @@
-import click
+from functools import partial
 
-from agent.cli import options
+import click
+from msgspec.structs import replace
+
+from agent.cli import files, options
 from agent.cli.cluster import default_namespace, with_cluster
-from agent.cli.output import EXIT_STATUS, emit, line, say, warn
+from agent.cli.output import emit, line, say, warn
 from agent.cli.render_diff import as_markdown, describe
 from agent.core import wording
 from agent.core.errors import InputError
 from agent.core.model.daemons import DEFAULT_NAMESPACE
-from agent.core.results.reasons import count
+from agent.core.results.reasons import Code, Reason, count
 from agent.fleet.diff.places import with_places
 from agent.fleet.diff.reading import ends_in_cluster, ends_in_files
+from agent.inputs.rules import Rules
 
 
 @click.command("diff")
-@options.files(required=True)
+@files.reading_options(goes_on=True, required=True)
 @click.option(
     "--base",
     "base_paths",
     metavar="PATH",
+    type=options.PATH,
     multiple=True,
     help="Compare with these files, not with a cluster.",
 )
@@ -36,7 +41,7 @@ from agent.fleet.diff.reading import ends_in_cluster, ends_in_files
 )
 def command(
     paths: tuple[str, ...],
-    more_paths: tuple[str, ...],
+    rules: Rules,
     namespace: str | None,
     dry_run: bool,
     config: str | None,
@@ -55,29 +60,33 @@ def command(
         raise click.UsageError("--mirror needs --images.")
     settings = options.settings(config, **flags)
     space = namespace or (DEFAULT_NAMESPACE if base_paths else default_namespace(settings))
-    files, taints = options.files_for(settings, paths + more_paths, space), settings.transient_taints
-    warn(files.warnings)
-    if not files.manifests:
-        raise InputError("the files hold no Kubernetes object; did the command that renders them fail?")
-    if files.nodes:
+    read = partial(files.read, namespace=space, built_in_profiles=settings.built_in_profiles)
+    given, taints = read(paths, rules), settings.transient_taints
+    if not given.manifests:
+        raise files.nothing_to_judge(given, "the files hold no Kubernetes object")
+    skips = files.missed(given)
+    if whole_set and skips:
+        raise InputError(f"--whole-set would count what was skipped as deleted. {files.not_judged(skips)}")
+    if given.nodes:
         compared = "those of --base" if base_paths else "the cluster's"
-        warn([f"the {count(len(files.nodes), 'Node')} in the files are left out; {compared} are compared"])
+        warn([f"the {count(len(given.nodes), 'Node')} in the files are left out; {compared} are compared"])
     if base_paths:
-        base = options.files_for(settings, base_paths, space)
-        warn([*base.warnings, *([] if base.daemons else ["--base holds no DaemonSet, so none can be lost"])])
-        ends = ends_in_files(base, files, taints, space)
+        base = read(base_paths, replace(rules, kustomizations=()))
+        warn([] if base.daemons else ["--base holds no DaemonSet, so none can be lost"])
+        ends, skips = ends_in_files(base, given, taints, space), files.missed(given, base)
     else:
         ends = with_cluster(
             settings,
-            lambda api: ends_in_cluster(api, files, taints, space, dry_run=dry_run, reads_secrets=True),
+            lambda api: ends_in_cluster(api, given, taints, space, dry_run=dry_run, reads_secrets=True),
         )
     if whole_set:
-        ends = ends.as_whole_set(files)
+        ends = ends.as_whole_set(given)
     if images:
         from agent.cli.images import with_image_offers
 
         ends = ends.with_daemons(lambda daemons: with_image_offers(daemons, mirrors))
-    diff = with_places(ends.compare(), files, space)
+    diff = with_places(ends.compare(), given, space)
+    diff = replace(diff, gaps=(*diff.gaps, *(Reason(Code.INVALID_OBJECT, each.message) for each in skips)))
     if output == "table":
         line("\n".join(describe(diff)))
         say(wording.not_checked(diff.unchecked, "change"))
@@ -85,4 +94,4 @@ def command(
         line(as_markdown(diff))
     else:
         emit(diff, output)
-    return EXIT_STATUS[diff.answer]
+    return files.exit_status(diff.answer, skips)

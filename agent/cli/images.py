@@ -3,8 +3,8 @@ from collections.abc import Sequence
 
 import click
 
-from agent.cli import options
-from agent.cli.output import COLOURS, EXIT_STATUS, emit, line, progress, reason_lines, say, table, warn
+from agent.cli import files, options
+from agent.cli.output import COLOURS, emit, line, progress, reason_lines, say, table, warn
 from agent.core import keys
 from agent.core.errors import InputError
 from agent.core.kinds.catalog import catalog_of
@@ -15,11 +15,11 @@ from agent.core.results.reasons import all_of, count
 from agent.fleet.images.offers import DaemonImages, ImageAnswer, judge_images, with_offers
 from agent.fleet.images.references import parse_mirrors
 from agent.fleet.images.survey import REQUEST_SECONDS, survey
-from agent.inputs.manifests import load
+from agent.inputs.rules import Rules
 
 
 @click.command("images")
-@options.files(required=True)
+@files.reading_options(goes_on=True, required=True)
 @options.namespace
 @click.option(
     "--mirror",
@@ -37,7 +37,7 @@ from agent.inputs.manifests import load
 @options.output
 def command(
     paths: tuple[str, ...],
-    more_paths: tuple[str, ...],
+    rules: Rules,
     namespace: str | None,
     mirrors: tuple[str, ...],
     timeout: float,
@@ -50,20 +50,23 @@ def command(
     """
     if timeout <= 0:
         raise InputError("--timeout: must be more than zero")
-    inventory = load(options.all_paths(paths, more_paths), namespace=namespace or DEFAULT_NAMESPACE)
-    warn(inventory.warnings)
+    inventory = files.read(paths, rules, namespace or DEFAULT_NAMESPACE)
     daemons = catalog_of(inventory.daemons).daemons
     if not daemons:
-        raise InputError("the files hold no DaemonSet")
+        raise files.nothing_to_judge(inventory, "the files hold no DaemonSet")
     warn(doubt.about(daemon.ref).message for daemon in daemons for doubt in daemon.doubts)
     answers = _ask(daemons, mirrors, timeout)
     verdicts = [judge_images(daemon, answers) for daemon in daemons]
+    skips = files.missed(inventory)
     if output == "table":
         for verdict in verdicts:
             _show(verdict)
     else:
-        emit({"daemonSets": [_describe(verdict) for verdict in verdicts]}, output)
-    return EXIT_STATUS[all_of(verdict.outcome for verdict in verdicts)]
+        described = {"daemonSets": [_describe(verdict) for verdict in verdicts]}
+        emit(described | ({"skipped": skips} if skips else {}), output)
+    if skips:
+        say(files.not_judged(skips))
+    return files.exit_status(all_of(verdict.outcome for verdict in verdicts), skips)
 
 
 def with_image_offers(daemons: Sequence[Daemon], mirrors: Sequence[str]) -> tuple[Daemon, ...]:

@@ -17,8 +17,13 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-config = click.option("--config", metavar="FILE", help="The agent's config file.")
-host_root = click.option("--host-root", metavar="DIR", help="Read the host's files below this folder.")
+# It checks nothing, since each reader has its own messages. It makes a shell complete paths.
+PATH = click.Path(readable=False)
+
+config = click.option("--config", metavar="FILE", type=PATH, help="The agent's config file.")
+host_root = click.option(
+    "--host-root", metavar="DIR", type=PATH, help="Read the host's files below this folder."
+)
 output = click.option(
     "-o", "--output", type=click.Choice(["table", "json", "yaml"]), default="table", help="Default: table."
 )
@@ -33,10 +38,10 @@ namespace = click.option("-n", "--namespace", metavar="NAME", help="For objects 
 def files(*, required: bool = False) -> Callable[[F], F]:
     help_ = "A file, a folder or - for standard input. May be repeated."
     option = click.option(
-        "-f", "--filename", "paths", metavar="PATH", multiple=True, required=required, help=help_
+        "-f", "--filename", "paths", metavar="PATH", type=PATH, multiple=True, required=required, help=help_
     )
     # A shell expands `-f dir/*.yaml` to one option and several arguments.
-    return lambda command: option(click.argument("more_paths", nargs=-1, metavar="")(command))
+    return lambda command: option(click.argument("more_paths", nargs=-1, type=PATH, metavar="")(command))
 
 
 def images(command: F) -> F:
@@ -49,7 +54,7 @@ def images(command: F) -> F:
 
 def cluster(command: F) -> F:
     command = click.option("--context", metavar="NAME", help="The kubeconfig's context to use.")(command)
-    return click.option("--kubeconfig", metavar="FILE", help="The cluster to use.")(command)
+    return click.option("--kubeconfig", metavar="FILE", type=PATH, help="The cluster to use.")(command)
 
 
 def all_paths(paths: tuple[str, ...], more_paths: tuple[str, ...]) -> tuple[str, ...]:

@@ -9,6 +9,8 @@ from agent.core.kinds.daemon_profile import PROFILE_KIND, DaemonProfile, profile
 from agent.core.kinds.kind import Readings, Scope
 from agent.core.kinds.objects import Objects
 from agent.core.results.reasons import name_some
+from agent.inputs.manifests import load
+from agent.inputs.rules import Rules
 from agent.inputs.settings import Settings
 
 
@@ -19,6 +21,7 @@ from agent.inputs.settings import Settings
     "--filename",
     "paths",
     metavar="PATH",
+    type=options.PATH,
     multiple=True,
     help="Also the profiles in this file or folder.",
 )
@@ -38,7 +41,8 @@ def command(
 ) -> None:
     """List the DaemonProfiles in force, or print one as a document to edit."""
     settings = options.settings(config, **flags)
-    files = options.files_for(settings, paths)
+    rules = Rules(may_run_kustomize=True)
+    files = load(paths, built_in_profiles=settings.built_in_profiles, rules=rules)
     warn(files.warnings)
     cluster = _read_cluster(settings) if use_cluster or any(flags.values()) else None
     profiles = {

@@ -10,8 +10,22 @@ from agent.core.errors import FieldError, FieldPath, InputError, quote
 from agent.inputs import yaml_data
 from agent.inputs.yaml_data import MAX_DEPTH, YamlDocument, YamlError, YamlLimitError
 
-_TEMPLATE_ACTION = re.compile(r"\{\{.*?(?:\}\}|$)")
+_TEMPLATE_ACTION = re.compile(r"\{[{%]")
+# Ansible, Jinja and others use the same braces. Only these words show whose they are.
+_HELM_WORDS = re.compile(
+    r"\{\{[^}\n]{0,200}(?:\.(?:Values|Release|Chart|Capabilities)\b|\b(?:include|template) \\?\")"
+)
 TEMPLATE_ADVICE = "render it first, for example with `helm template CHART | nodemuster check -f -`"
+
+
+class TemplateError(InputError):
+    """The text is a template, and would have to be rendered first."""
+
+
+def _template_cause(text: str) -> str:
+    if _HELM_WORDS.search(text):
+        return f"an unrendered Helm template; {TEMPLATE_ADVICE}"
+    return "an unrendered template; render it first, with the tool that it was written for"
 
 
 class Document(msgspec.Struct, frozen=True):
@@ -22,6 +36,8 @@ class Document(msgspec.Struct, frozen=True):
     # Where `data` sits in its document: inside a List, for one.
     prefix: FieldPath = ()
     repeated_keys: tuple[tuple[str, int], ...] = ()
+    # It was found in a folder, by a command that goes on past what it cannot read.
+    may_be_skipped: bool = False
 
     def locate(self, path: FieldPath = ()) -> str:
         line = yaml_data.find_line(self.text, self.index, (*self.prefix, *path))
@@ -31,11 +47,9 @@ class Document(msgspec.Struct, frozen=True):
         message = f"{self.locate(error.path)}: {error}"
         if subject:
             message += f" (in {subject})"
-        return (
-            f"{message}. This looks like an unrendered Helm template; {TEMPLATE_ADVICE}"
-            if "{{" in str(error)
-            else message
-        )
+        if "{{" in str(error):
+            message += f". This looks like {_template_cause(self.text or str(error))}"
+        return message
 
     def refuse_repeated_keys(self) -> None:
         for key, line in self.repeated_keys:
@@ -72,7 +86,7 @@ def _load(text: str, file: str) -> list[YamlDocument]:
     try:
         return yaml_data.load_all(text)
     except YamlError as error:
-        raise InputError(json_error or _explain(error, text, file)) from None
+        raise (InputError(json_error) if json_error else _explain(error, text, file)) from None
 
 
 def _load_json(text: str) -> list[YamlDocument]:
@@ -86,7 +100,7 @@ def _load_json(text: str) -> list[YamlDocument]:
             for key, _ in pairs:
                 repeated.extend([key] if key in seen else [])
                 seen.add(key)
-        return mapping
+        return yaml_data.without_bulk(mapping)
 
     def refuse(word: str) -> None:
         raise ValueError(f"holds {word}, which is not valid JSON")
@@ -127,7 +141,7 @@ def _check_json(data: Any) -> None:
     raise RecursionError
 
 
-def _explain(error: YamlError, text: str, file: str) -> str:
+def _explain(error: YamlError, text: str, file: str) -> InputError:
     """It quotes nothing from the line, which may hold a Secret's value."""
     lines = text.split("\n")
     # A template action can confuse the parser a line or two before it gives up.
@@ -135,7 +149,7 @@ def _explain(error: YamlError, text: str, file: str) -> str:
         line = lines[number - 1]
         action = None if line.lstrip().startswith("#") else _TEMPLATE_ACTION.search(line)
         if action and _is_outside_quotes(line, action.start()) and not isinstance(error, YamlLimitError):
-            return f"{file}:{number}: holds an unrendered Helm template; {TEMPLATE_ADVICE}"
+            return TemplateError(f"{file}:{number}: holds {_template_cause(text)}")
     line = lines[error.line - 1] if error.line <= len(lines) else ""
     advice = ""
     if re.match(r" *\t", line):
@@ -144,7 +158,7 @@ def _explain(error: YamlError, text: str, file: str) -> str:
         advice = "; remove the Markdown fence"
     elif "\u00a0" in "".join(lines[max(error.line - 2, 0) : error.line]):
         advice = "; this line or the one above holds a no-break space, as pasted from a web page"
-    return f"{file}:{error.line}: {error}{advice}"
+    return InputError(f"{file}:{error.line}: {error}{advice}")
 
 
 def _is_outside_quotes(line: str, position: int) -> bool:

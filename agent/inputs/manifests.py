@@ -1,14 +1,12 @@
 """Reads Kubernetes objects from files, folders and standard input."""
 
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-import msgspec
-
 from agent.core import keys
-from agent.core.errors import FieldError, InputError, closest, printable, quote
+from agent.core.errors import FieldError, InputError, closest, quote
 from agent.core.kinds.all import KINDS
 from agent.core.kinds.daemon_profile import BUILT_IN_PROFILE_KIND, PROFILE_KIND
 from agent.core.kinds.daemon_set import DAEMON_SET_KIND
@@ -23,45 +21,12 @@ from agent.core.model.daemons import DEFAULT_NAMESPACE, Daemon
 from agent.core.model.names import require_name
 from agent.core.model.objects import Json, Metadata, Node
 from agent.inputs.built_in_profiles import load_built_in_profiles
-from agent.inputs.documents import Document, parse_documents
-from agent.inputs.text import display_name, expand, read_text
+from agent.inputs.rules import Impact, Rules, Skip
+from agent.inputs.unpacking import Manifest as Manifest
 
 _KINDS = {kind.type: kind for kind in KINDS}
 # A document that misspells one of these is an error, since passing over it would lose it in silence.
 _GUARDED = (NODE_KIND, DAEMON_SET_KIND, POOL_KIND, PROFILE_KIND, RUNTIME_CLASS_KIND)
-
-
-class Manifest(msgspec.Struct, frozen=True):
-    """One object of any kind."""
-
-    document: Document
-    api_version: str
-    kind: str
-
-    @property
-    def data(self) -> Json:
-        data: Json = self.document.data
-        return data
-
-    @property
-    def type(self) -> tuple[str, str]:
-        return self.api_version.rpartition("/")[0], self.kind
-
-    @property
-    def name(self) -> str:
-        return self._metadata_text("name")
-
-    @property
-    def namespace(self) -> str:
-        return self._metadata_text("namespace")
-
-    def _metadata_text(self, key: str) -> str:
-        metadata = self.data.get("metadata")
-        value = metadata.get(key) if isinstance(metadata, dict) else None
-        return value if isinstance(value, str) else ""
-
-    def __str__(self) -> str:
-        return printable(f"{self.kind} {self.namespace}{'/' if self.namespace else ''}{self.name}".rstrip())
 
 
 @dataclass
@@ -77,6 +42,11 @@ class Inventory:
     warnings: list[str] = field(default_factory=list)
     # Of the kinds that have no list above.
     others: dict[Kind[Any], list[Any]] = field(default_factory=dict)
+    # Each is among the warnings too.
+    skipped: list[Skip] = field(default_factory=list)
+    # The folders that kustomize rendered, and the files that hold a List without items.
+    rendered: list[str] = field(default_factory=list)
+    empty_lists: list[str] = field(default_factory=list)
 
     @property
     def by_kind(self) -> dict[Kind[Any], list[Any]]:
@@ -95,6 +65,10 @@ class Inventory:
         """Only what does not come from the user's files."""
         return Inventory(others={BUILT_IN_PROFILE_KIND: self.others.get(BUILT_IN_PROFILE_KIND, [])})
 
+    def skip(self, skip: Skip) -> None:
+        self.skipped.append(skip)
+        self.warnings.append(skip.message)
+
     def add(self, kind: Kind[Any], item: object) -> None:
         listed = self.by_kind.get(kind)
         (self.others.setdefault(kind, []) if listed is None else listed).append(item)
@@ -106,104 +80,64 @@ def load(
     keep_going: bool = False,
     namespace: str = DEFAULT_NAMESPACE,
     built_in_profiles: bool = True,
+    rules: Rules | None = None,
 ) -> Inventory:
     """With `keep_going`, a bad object is kept as unreadable.
 
-    A file that cannot be parsed is always an error.
+    A file that cannot be parsed is an error, unless the `rules` say to go on.
     """
     inventory = Inventory(
         others={BUILT_IN_PROFILE_KIND: list(load_built_in_profiles())} if built_in_profiles else {}
     )
-    for path, named in expand(paths):
-        documents = parse_documents(read_text(path), display_name(path))
-        if named and not documents:
-            inventory.warnings.append(f"{display_name(path)}: is empty")
-        for document in documents:
-            inventory.manifests += _manifests_in(document, named, inventory.warnings)
+    paths, rules = tuple(paths), rules or Rules()
+    if paths or rules.kustomizations:
+        # Imported here, since most agents read no files.
+        from agent.inputs.repository import Reader
+
+        found = Reader(rules)
+        found.read(paths)
+        inventory.manifests, inventory.rendered = found.manifests, found.rendered
+        inventory.empty_lists = found.empty_lists
+        for skip in found.skipped:
+            inventory.skip(skip)
     return parse_manifests(inventory, namespace, keep_going=keep_going)
 
 
 def parse_manifests(inventory: Inventory, namespace: str, *, keep_going: bool = False) -> Inventory:
     """Fills an inventory's lists from its manifests."""
     seen: dict[tuple[str, ...], Manifest] = {}
+    whole = {_identity(each, namespace) for each in inventory.manifests if _has_selector(each)}
+    kept = []
     for manifest in inventory.manifests:
+        document = manifest.document
         try:
+            if not _has_selector(manifest) and _identity(manifest, namespace) in whole:
+                raise FieldError(
+                    ("spec", "selector"),
+                    "is missing, so this looks like a patch for the other DaemonSet of that name; "
+                    "render the two together first",
+                )
             _add(manifest, inventory, seen, namespace)
         except InputError as error:
-            cause = (
-                manifest.document.describe(error, str(manifest))
-                if isinstance(error, FieldError)
-                else str(error)
-            )
+            cause = document.describe(error, str(manifest)) if isinstance(error, FieldError) else str(error)
+            if document.may_be_skipped:
+                inventory.skip(Skip(document.file, f"skipped {cause}", Impact.INVALID))
+                continue
             if not keep_going:
                 raise InputError(cause) from None
             _add_unreadable(manifest, cause, inventory)
+        kept.append(manifest)
+    inventory.manifests = kept
     return inventory
 
 
-def _manifests_in(
-    document: Document, named: bool, warnings: list[str], default: Json | None = None
-) -> Iterator[Manifest]:
-    data = document.data
-    if isinstance(data, list):
-        for index, item in enumerate(data):
-            if item is not None:
-                # Lines of repeated keys cannot be told apart per item, so the first item answers for all.
-                repeated = () if index else document.repeated_keys
-                inner = msgspec.structs.replace(
-                    document, data=item, prefix=(*document.prefix, index), repeated_keys=repeated
-                )
-                yield from _manifests_in(inner, named, warnings, default)
-        return
-    if isinstance(data, dict) and default:
-        data = default | data
-        document = msgspec.structs.replace(document, data=data)
-    if data == {} or (not named and _is_other_file(data)):
-        if data:
-            warnings.append(f"{document.file}: skipped a document that is not a Kubernetes object")
-        return
-    api_version, kind = _type_of(document)
-    if kind.endswith("List") and (kind == "List" or isinstance(data.get("items"), list)):
-        items = data.get("items") or []
-        if not isinstance(items, list):
-            raise InputError(
-                f"{document.locate(('items',))}: items must be a list, not {shape.describe_value(items)}"
-            )
-        # The API server leaves the type off a typed list's items.
-        item_type = None if kind == "List" else {"apiVersion": api_version, "kind": kind.removesuffix("List")}
-        inner = msgspec.structs.replace(document, data=items, prefix=(*document.prefix, "items"))
-        yield from _manifests_in(inner, True, warnings, item_type)
-    else:
-        yield Manifest(document, api_version, kind)
+def _has_selector(manifest: Manifest) -> bool:
+    spec = manifest.data.get("spec")
+    return manifest.type == DAEMON_SET_KIND.type and isinstance(spec, dict) and "selector" in spec
 
 
-def _is_other_file(data: object) -> bool:
-    """Folders also hold Helm values, kustomizations and the agent's config."""
-    return not isinstance(data, dict) or not ("kind" in data or "metadata" in data)
-
-
-def _type_of(document: Document) -> tuple[str, str]:
-    data = document.data
-    if not isinstance(data, dict):
-        # Not quoted: a stray environment file holds secrets.
-        found = "plain text" if isinstance(data, str) else shape.describe_value(data)
-        raise InputError(document.describe(FieldError((), f"expected a Kubernetes object, found {found}")))
-    for key in ("apiVersion", "kind"):
-        if key not in data:
-            misspelled = closest(key, data, 0.7)
-            error = (
-                FieldError((misspelled,), f"is not a field; did you mean {key}?")
-                if misspelled
-                else FieldError((key,), "is missing")
-            )
-            raise InputError(document.describe(error))
-        if not isinstance(data[key], str) or "{{" in data[key]:
-            raise InputError(
-                document.describe(
-                    FieldError((key,), f"must be a name, not {shape.describe_value(data[key])}")
-                )
-            )
-    return data["apiVersion"], data["kind"]
+def _identity(manifest: Manifest, namespace: str) -> tuple[str, ...]:
+    return *manifest.type, manifest.namespace or namespace, manifest.name
 
 
 def _add(
@@ -220,13 +154,10 @@ def _add(
     if manifest.name and kind is not POOL_KIND:
         require_name(("metadata", "name"), manifest.name)
     in_namespace = (manifest.namespace or namespace) if kind.namespaced else ""
-    earlier = seen.setdefault((*manifest.type, in_namespace, manifest.name), manifest)
-    if earlier is not manifest:
-        if earlier.data == data:
-            return
-        inventory.warnings.append(
-            f"{document.file}: {manifest} replaces the one in {earlier.document.file}, as with kubectl apply"
-        )
+    identity = *manifest.type, in_namespace, manifest.name
+    earlier = seen.get(identity)
+    if earlier and earlier.data == data:
+        return
     if kind.group == keys.GROUP:
         document.refuse_repeated_keys()
     inventory.warnings += [
@@ -236,6 +167,11 @@ def _add(
     if kind.namespaced:
         require_name(("metadata", "namespace"), in_namespace)
     inventory.add(kind, kind.parse(_placed(data, in_namespace) if kind.namespaced else data))
+    seen[identity] = manifest
+    if earlier:
+        inventory.warnings.append(
+            f"{document.file}: {manifest} replaces the one in {earlier.document.file}, as with kubectl apply"
+        )
 
 
 def _add_auxiliary(manifest: Manifest, kind: Kind[Any], inventory: Inventory, namespace: str) -> None:

@@ -146,7 +146,16 @@ class _Builder:
                 self._repeated.append((name, _line(event)))
             written.add(name)
             mapping[name] = value
-        return mapping
+        return without_bulk(mapping)
+
+
+def without_bulk(mapping: dict[str, Any]) -> dict[str, Any]:
+    """Drops a Node's list of images, which nothing reads and which is most of a saved fleet's size."""
+    if mapping.get("kind") == "Node" and mapping.get("apiVersion") == "v1":
+        status = mapping.get("status")
+        if isinstance(status, dict):
+            status.pop("images", None)
+    return mapping
 
 
 def _merge(mapping: dict[str, Any], merged: Any, line: int) -> None:

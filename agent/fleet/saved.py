@@ -1,0 +1,16 @@
+"""The nodes and the catalog that files alone describe."""
+
+from agent.core.kinds.catalog import Catalog, build_catalog
+from agent.core.kinds.kind import Reading
+from agent.core.kinds.node_report import NODE_REPORT_KIND
+from agent.core.kinds.pod import POD_KIND
+from agent.fleet.evidence.sightings import with_pods_from_files
+from agent.fleet.model import FleetNode, fleet_nodes
+from agent.fleet.node_counts import with_node_counts
+from agent.inputs.manifests import Inventory
+
+
+def fleet_in_files(files: Inventory, transient_taints: tuple[str, ...]) -> tuple[list[FleetNode], Catalog]:
+    catalog = with_node_counts(build_catalog(files.by_kind, transient_taints=transient_taints), files.nodes)
+    reported = fleet_nodes(files.nodes, catalog, Reading(files.others.get(NODE_REPORT_KIND, ())))
+    return with_pods_from_files(reported, catalog, files.others.get(POD_KIND, ())), catalog

@@ -1,0 +1,70 @@
+"""Sorts what lies below a folder, without reading any manifest."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+from agent.inputs.kustomize import FILE_NAMES, Kustomization, kustomization_in
+from agent.inputs.text import SUFFIXES
+from agent.inputs.unrendered import CHART_FILE, TEMPLATE_SUFFIXES
+
+
+@dataclass
+class Contents:
+    files: list[str] = field(default_factory=list)
+    # Outer ones come before those inside them.
+    kustomizations: list[Kustomization] = field(default_factory=list)
+    charts: list[str] = field(default_factory=list)
+    templates: list[str] = field(default_factory=list)
+    # Links to folders elsewhere, which are not followed.
+    links: list[str] = field(default_factory=list)
+    errors: list[OSError] = field(default_factory=list)
+
+
+def list_folder(top: str, exclude: Sequence[str]) -> Contents:
+    found = Contents()
+
+    def wanted(parent: str, names: Iterable[str]) -> list[str]:
+        # Hidden entries are editors' leftovers, `.git`, and the `..data` copies in a mounted ConfigMap.
+        shown = (name for name in sorted(names) if not name.startswith("."))
+        return [name for name in shown if not _is_excluded(os.path.join(parent, name), top, exclude)]
+
+    for parent, folders, all_names in os.walk(top, onerror=found.errors.append):
+        folders[:], names = wanted(parent, folders), wanted(parent, all_names)
+        kustomization = kustomization_in(parent) if any(name in FILE_NAMES for name in names) else None
+        if kustomization:
+            found.kustomizations.append(kustomization)
+        elif CHART_FILE in names:
+            found.charts.append(parent)
+            folders.clear()
+            continue
+        paths = [os.path.join(parent, name) for name in names]
+        own = kustomization and kustomization.file
+        found.files += [each for each in paths if each.lower().endswith(SUFFIXES) and each != own]
+        found.templates += [each for each in paths if each.lower().endswith(TEMPLATE_SUFFIXES)]
+        below = (os.path.join(parent, name) for name in folders)
+        found.links += [each for each in below if os.path.islink(each) and not _leads_into(each, top)]
+    return found
+
+
+def is_below(path: str, folder: str) -> bool:
+    return os.path.abspath(path).startswith(os.path.join(os.path.abspath(folder), ""))
+
+
+def _leads_into(link: str, top: str) -> bool:
+    inside = os.path.relpath(os.path.realpath(link), os.path.realpath(top))
+    return inside == "." or not any(part.startswith(".") for part in inside.split(os.sep))
+
+
+def _is_excluded(path: str, top: str, patterns: Sequence[str]) -> bool:
+    """A pattern may name the whole path, or any tail of it below the folder."""
+    if not patterns:
+        return False
+    parts = os.path.relpath(path, top).split(os.sep)
+    forms = [os.path.normpath(path), os.path.abspath(path), *("/".join(parts[n:]) for n in range(len(parts)))]
+    return any(
+        fnmatchcase(form, os.path.normpath(pattern).removeprefix("**/"))
+        for pattern in patterns
+        for form in forms
+    )

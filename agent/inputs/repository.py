@@ -1,0 +1,298 @@
+"""Finds the objects in the paths that a user names: files, folders and kustomizations."""
+
+import contextlib
+import os
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
+from functools import cache
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from agent.core.errors import InputError, closest
+from agent.inputs import kustomize, unrendered
+from agent.inputs.documents import Document, TemplateError, parse_documents
+from agent.inputs.folders import Contents, is_below, list_folder
+from agent.inputs.kustomize import Kustomization, NotRenderedError, Tree, kustomization_in
+from agent.inputs.rules import Impact, Rules, Skip
+from agent.inputs.text import STDIN, SUFFIXES, display_name, read_text
+from agent.inputs.unpacking import Manifest, items_of, manifests_in
+
+_SNIFFED_BYTES = 4 * 2**20
+
+
+class Reader:
+    def __init__(self, rules: Rules) -> None:
+        self.manifests: list[Manifest] = []
+        self.skipped: list[Skip] = []
+        self.rendered: list[str] = []
+        self.empty_lists: list[str] = []
+        self._rules = rules
+        # Real paths: of the files that have had their turn, and of those that the user named.
+        self._done: set[str] = set()
+        self._named: set[str] = set()
+        self._patches_in = cache(_patches_in)
+
+    def read(self, paths: Sequence[str]) -> None:
+        self._named = set(map(_identity, paths))
+        for target in self._rules.kustomizations:
+            with self._input(target):
+                self._read_target(target)
+        # `-f dir/*.yaml` names a kustomization together with its patches, which then need no turn.
+        for path in sorted(paths, key=lambda each: os.path.basename(each) not in kustomize.FILE_NAMES):
+            if _identity(path) not in self._done:
+                with self._input(display_name(path)):
+                    self._read_path(path)
+        self._leave_out_excluded()
+        for manifest in self.manifests:
+            if message := unrendered.describe_release(manifest):
+                self.skipped.append(Skip(manifest.document.file, message, Impact.UNJUDGED))
+        self.skipped = list(dict.fromkeys(self.skipped))
+
+    @contextlib.contextmanager
+    def _input(self, name: str) -> Iterator[None]:
+        """Around the reading of one named input, which must not come to nothing."""
+        objects, skips = len(self.manifests) + len(self.empty_lists), len(self.skipped)
+        real = _identity(name)
+        was_covered = os.path.isdir(name) and any(is_below(each, real) for each in self._done | self._named)
+        yield
+        skipped = self.skipped[skips:]
+        is_empty = len(self.manifests) + len(self.empty_lists) == objects and not was_covered
+        if self._rules.refuses_empty and is_empty and all(each.impact is Impact.NONE for each in skipped):
+            notes = "".join(f"\n  {each.message}" for each in skipped if each.path != name)
+            hint = "" if os.path.isdir(name) else "; did the command that renders it fail?"
+            raise InputError(f"{name}: its contents hold no Kubernetes object{hint}{notes}")
+
+    def _read_path(self, path: str) -> None:
+        if path != STDIN and os.path.isdir(path):
+            self._done.add(_identity(path))
+            self._read_folder(path)
+        elif os.path.basename(path) in kustomize.FILE_NAMES and (
+            found := kustomization_in(os.path.dirname(path) or ".")
+        ):
+            self._read_tree(Tree(found))
+        else:
+            self._read_file(path, is_named=True)
+
+    def _read_target(self, target: str) -> None:
+        if kustomize.is_remote(target):
+            self._run_kustomize(target)
+        elif found := kustomization_in(target):
+            self._read_tree(Tree(found))
+        else:
+            raise InputError(f"{target}: is not a folder with a {kustomize.FILE_NAMES[0]}")
+
+    def _read_folder(self, folder: str) -> None:
+        found, start = list_folder(folder, self._rules.exclude), len(self.manifests)
+        if found == Contents():
+            but = " that is not excluded" if self._rules.exclude else ""
+            raise InputError(f"{folder}: holds no {', '.join(SUFFIXES)} file{but}")
+        self._read_kustomizations(folder, found.kustomizations)
+        rendered = len(self.manifests)
+        for path in found.files:
+            if _identity(path) in self._done or _identity(path) in self._named:
+                continue
+            owner = next(
+                (each for each in reversed(found.kustomizations) if is_below(path, each.folder)), None
+            )
+            if owner:
+                # What it does not list is not deployed. But Nodes are only ever there to be judged.
+                impact = Impact.UNJUDGED if unrendered.names_node(_start_of(path) or "") else Impact.NONE
+                self.skipped.append(Skip(path, f"skipped {path}: {owner.file} does not use it", impact))
+            else:
+                with self._going_on(path):
+                    self._read_file(path, is_named=False)
+        self._note_rest(found)
+        self._note_rivals(start, rendered)
+
+    def _note_rest(self, found: Contents) -> None:
+        for error in found.errors:
+            self._skip_or_refuse(error.filename, f"{error.filename}: {error.strerror}", Impact.INVALID)
+        for chart in found.charts:
+            if any(is_below(chart, each.folder) for each in found.kustomizations) and not self._rules.goes_on:
+                self.skipped.append(Skip(chart, f"skipped {unrendered.describe_chart(chart)}"))
+            else:
+                self._skip_or_refuse(chart, unrendered.describe_chart(chart), Impact.UNJUDGED)
+        for path in found.templates:
+            if _identity(path) not in self._done:
+                impact = Impact.UNJUDGED if _may_hold_judged_kind(path) else Impact.NONE
+                self.skipped.append(Skip(path, f"skipped {path}: is a template, and is not rendered", impact))
+        for link in found.links:
+            if not any(is_below(each, os.path.realpath(link)) for each in self._done):
+                message = f"skipped {link}: is a link to another folder; name that one too"
+                self.skipped.append(Skip(link, message, Impact.UNJUDGED))
+
+    def _read_kustomizations(self, folder: str, found: Sequence[Kustomization]) -> None:
+        """The folder's own, if it has one. Otherwise each that no other builds on."""
+        trees = {os.path.realpath(each.folder): Tree(each) for each in found}
+        if own := trees.get(os.path.realpath(folder)):
+            self._read_tree(own)
+            used = set(own.members)
+        else:
+            whole = {key: tree for key, tree in trees.items() if not tree.root.is_component}
+            # Two that list each other are both rendered, so that kustomize reports the cycle.
+            bases = {
+                member
+                for key, tree in whole.items()
+                for member in tree.members
+                if not (member in trees and key in trees[member].members)
+            }
+            roots = [tree for key, tree in whole.items() if key not in bases]
+            for tree in roots:
+                with self._going_on(tree.root.folder, is_kustomization=True):
+                    self._read_tree(tree)
+            used = {member for tree in roots for member in tree.members}
+        for key, tree in trees.items():
+            if key not in used:
+                where = tree.root.folder
+                cause = (
+                    "no rendered kustomization uses this component"
+                    if tree.root.is_component
+                    else f"the kustomization above does not use it; `-k {shlex.quote(where)}` renders it"
+                )
+                self.skipped.append(Skip(where, f"skipped {where}: {cause}"))
+                self._done |= {each for each in tree.files - self._named if is_below(each, key)}
+
+    def _read_tree(self, tree: Tree) -> None:
+        self._done |= tree.files
+        if not self._rules.may_run_kustomize and not tree.only_lists:
+            raise NotRenderedError(
+                f"{tree.root.file}: does more than list local files; "
+                f"give this command the output of `kubectl kustomize {shlex.quote(tree.root.folder)}`"
+            )
+        tree.require_renderable(may_fetch=self._rules.may_fetch)
+        if tree.only_lists and not (self._rules.may_run_kustomize and kustomize.find_program()):
+            documents = (
+                each for path in tree.listed_files() for each in parse_documents(read_text(path), path)
+            )
+            self._add(documents, is_named=True)
+        else:
+            self._run_kustomize(tree.root.folder)
+
+    def _run_kustomize(self, target: str) -> None:
+        if (program := kustomize.find_program()) is None:
+            raise NotRenderedError(
+                f"{target}: is a kustomization that does more than list local files; "
+                "install kubectl or kustomize to render it"
+            )
+        name = kustomize.without_login(target)
+        documents = parse_documents(kustomize.render(program, target), name)
+        # The lines of kustomize's output are in no file, so no message should cite them.
+        self._add((replace(each, text="") for each in documents), is_named=True)
+        self.rendered.append(name)
+
+    def _read_file(self, path: str, *, is_named: bool) -> None:
+        self._done.add(_identity(path))
+        name = display_name(path)
+        if not is_named and os.path.exists(path) and not os.path.isfile(path):
+            raise InputError(f"{name}: is not a regular file")
+        documents = parse_documents(read_text(path), name)
+        if not documents:
+            self.skipped.append(Skip(name, f"{name}: is empty"))
+        elif path != STDIN and (owner := self._patched_by(path)):
+            raise NotRenderedError(
+                f"{name}: is a patch, not a whole object; `-k {shlex.quote(owner)}` renders what it changes"
+            )
+        self._add(documents, is_named=is_named)
+
+    def _patched_by(self, path: str) -> str | None:
+        real = _identity(path)
+        return next((str(each) for each in Path(real).parents if real in self._patches_in(str(each))), None)
+
+    def _add(self, documents: Iterable[Document], *, is_named: bool) -> None:
+        """All of them, or none."""
+        may_skip, found = self._rules.goes_on and not is_named, []
+        for whole in documents:
+            if whole.data == []:
+                self._note_empty_list(whole, is_named)
+            for document in items_of(replace(whole, may_be_skipped=may_skip)):
+                if is_named or _is_object(document.data, strictly=not may_skip):
+                    unpacked = list(manifests_in(document))
+                    found += unpacked
+                    if document.data and not unpacked:
+                        self._note_empty_list(document, is_list=True)
+                else:
+                    message = f"{document.file}: skipped a document that is not a Kubernetes object"
+                    self.skipped.append(Skip(document.file, message))
+        self.manifests += found
+
+    def _note_empty_list(self, document: Document, is_list: bool) -> None:
+        self.empty_lists += [document.file] if is_list else []
+        self.skipped.append(Skip(document.file, f"{document.file}: holds a list with no items"))
+
+    @contextlib.contextmanager
+    def _going_on(self, path: str, *, is_kustomization: bool = False) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            impact = (
+                Impact.UNJUDGED if isinstance(error, TemplateError | NotRenderedError) else Impact.INVALID
+            )
+            matters = is_kustomization or _may_hold_judged_kind(path)
+            self._skip_or_refuse(path, str(error), impact if matters else Impact.NONE)
+
+    def _skip_or_refuse(self, path: str, cause: str, impact: Impact) -> None:
+        if not self._rules.goes_on:
+            raise InputError(cause) from None
+        self.skipped.append(Skip(path, f"skipped {cause}", impact))
+
+    def _note_rivals(self, start: int, rendered: int) -> None:
+        """Overlays for several clusters give one object in several forms, and no order says which counts."""
+        first: dict[tuple[str, ...], Manifest] = {}
+        kept = self.manifests[:start]
+        for index, each in enumerate(self.manifests[start:], start):
+            key = *each.type, each.namespace, each.name
+            rival = first.setdefault(key, each) if index < rendered else first.get(key, each)
+            if rival.data == each.data or (self._rules.goes_on and each.kind not in unrendered.JUDGED):
+                kept.append(each)
+            else:
+                here, there = each.document.file, rival.document.file
+                cause = f"{here}: {each} differs from the one in {there}; name one of the two at a time"
+                self._skip_or_refuse(here, cause, Impact.UNJUDGED)
+        self.manifests = kept
+
+    def _leave_out_excluded(self) -> None:
+        def is_excluded(each: Manifest) -> bool:
+            return any(
+                pattern.startswith(f"{each.kind}/") and fnmatchcase(f"{each.kind}/{each.name}", pattern)
+                for pattern in self._rules.exclude
+            )
+
+        self.manifests = [each for each in self.manifests if not is_excluded(each)]
+
+
+def _identity(path: str) -> str:
+    return path if path == STDIN else os.path.realpath(path)
+
+
+def _patches_in(folder: str) -> set[str]:
+    found = kustomization_in(folder)
+    return set(map(os.path.realpath, found.patches)) if found else set()
+
+
+def _is_object(data: object, *, strictly: bool) -> bool:
+    """Folders also hold Helm values, which may have a `kind`, and the agent's config."""
+    if not isinstance(data, dict):
+        return False
+    if strictly:
+        return "kind" in data or "metadata" in data
+    has_version = bool(closest("apiVersion", data, 0.8))
+    has_body = not data.keys().isdisjoint(("metadata", "spec", "items"))
+    return ("kind" in data) + has_version + has_body >= 2
+
+
+def _may_hold_judged_kind(path: str) -> bool:
+    text = _start_of(path)
+    return text is None or len(text) > _SNIFFED_BYTES // 4 or unrendered.may_hold_judged_kind(text)
+
+
+def _start_of(path: str) -> str | None:
+    """Enough to find ASCII words in, whatever the encoding."""
+    if not os.path.isfile(path):
+        return None
+    try:
+        with open(path, "rb") as file:
+            return file.read(_SNIFFED_BYTES + 4).replace(b"\0", b"").decode("latin-1")
+    except OSError:
+        return None
