@@ -2,7 +2,7 @@
 
 from agent.compat.importer import install
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 install()

@@ -33,7 +33,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: agent
-          image: nodemuster:0.1.0
+          image: nodemuster:0.2.0
           args: [run, --state-dir=/var/lib/nodemuster]
           # Variables, not flags, so that `kubectl exec ... nodemuster facts` sees what the agent sees.
           env:
