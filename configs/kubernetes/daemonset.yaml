@@ -72,8 +72,9 @@ spec:
             - {name: buses, mountPath: /host/sys/bus, readOnly: true}
             - {name: devices, mountPath: /host/sys/devices, readOnly: true}
             - {name: firmware, mountPath: /host/sys/firmware, readOnly: true, recursiveReadOnly: IfPossible}
-            - {name: os-release, mountPath: /host/etc/os-release, readOnly: true}
-            - {name: first-boot, mountPath: /host/etc/nodemuster, readOnly: true}
+            - {name: etc, mountPath: /host/etc, readOnly: true, recursiveReadOnly: IfPossible}
+            # Where /etc/os-release usually links to, and where the agent looks next.
+            - {name: os-release, mountPath: /host/usr/lib/os-release, readOnly: true}
             - {name: cloud-init, mountPath: /host/run/cloud-init, readOnly: true}
             - {name: lib, mountPath: /host/lib, readOnly: true}
       volumes:
@@ -87,7 +88,8 @@ spec:
         - {name: devices, hostPath: {path: /sys/devices, type: Directory}}
         - {name: firmware, hostPath: {path: /sys/firmware, type: Directory}}
         - {name: os-release, hostPath: {path: /etc/os-release, type: File}}
-        - {name: first-boot, hostPath: {path: /etc/nodemuster, type: DirectoryOrCreate}}
+        # For /etc/nodemuster/environment. A mount cannot be optional, and on Talos that folder cannot be made.
+        - {name: etc, hostPath: {path: /etc, type: Directory}}
         - {name: cloud-init, hostPath: {path: /run/cloud-init, type: DirectoryOrCreate}}
         # For the kernel's modules and config. Not /lib/modules or /boot, which some hosts lack: the runtime
         # creates a missing path that has no type, and on a read-only root the pod then never starts.

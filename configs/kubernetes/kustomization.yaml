@@ -1,9 +1,10 @@
-# The agent as a DaemonSet. Set the image, and add components/, in an overlay: see docs/install.md.
+# The agent as a DaemonSet. Set the image, and add components/, in an overlay: see docs/kustomize.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
   - crd.yaml
   - namespace.yaml
+  - quota.yaml
   - rbac.yaml
   - policy.yaml
   - daemonset.yaml
