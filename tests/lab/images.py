@@ -1,12 +1,18 @@
 """Builds images with buildah, which needs no engine and no registry."""
 
+import fcntl
+import hashlib
 import os
+import shutil
 import ssl
 from pathlib import Path
 
 from tests.lab import PROJECT
 from tests.lab.debian import debian_root
 from tests.lab.sandbox import require_root_and, run
+from tests.lab.tools import CACHE
+
+_BUILD_INPUTS = ("Dockerfile", ".dockerignore", "pyproject.toml", "README.md", "requirements/runtime.txt")
 
 PAUSE = "example.invalid/pause:1"
 _PAUSE_SOURCE = """
@@ -55,8 +61,23 @@ class Builder:
         # The overlay driver leaves a mount behind, which goes with this namespace.
         return run("unshare", "--mount", "buildah", *storage, *arguments).stdout.strip()
 
-    def agent(self, name):
-        """The project's Dockerfile, on the lab's Debian."""
+    def agent(self, name, project=PROJECT):
+        """The project's Dockerfile, on the lab's Debian. Modules share one build of the same source."""
+        inputs = [project / each for each in _BUILD_INPUTS] + sorted((project / "agent").rglob("*.*"))
+        digest = hashlib.sha256(f"{name} {debian_root().stat().st_mtime}".encode())
+        for path in (each for each in inputs if each.suffix != ".pyc"):
+            digest.update(bytes(path.relative_to(project)) + path.read_bytes())
+        stem = f"image-{name.rpartition(':')[2]}"
+        cached = CACHE / f"{stem}-{digest.hexdigest()[:16]}.tar"
+        with open(CACHE / f"{stem}.lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not cached.exists():
+                for outdated in CACHE.glob(f"{stem}-*.tar"):
+                    outdated.unlink()
+                Path(shutil.move(self._build_agent(name, project), CACHE / f"{stem}.part")).rename(cached)
+            return Path(shutil.copy(cached, self._folder))
+
+    def _build_agent(self, name, project):
         base = self._from_scratch("localhost/base", debian_root(), "/")
         # pip must trust what this machine trusts.
         trusted = os.environ.get("PIP_CERT") or ssl.get_default_verify_paths().cafile
@@ -68,7 +89,7 @@ class Builder:
             f"--build-arg=BASE={base}",
             f"--volume={os.path.realpath(trusted)}:/etc/ssl/certs/ca-certificates.crt:ro",
             f"--tag={name}",
-            PROJECT,
+            project,
         )
         return self._archive(name)
 

@@ -11,15 +11,15 @@ MANIFESTS = PROJECT / "configs/kubernetes"
 NAMESPACE = "nodemuster-system"
 
 
-def overlay(folder, *components, **fields):
+def overlay(folder, *components, manifests=MANIFESTS, **fields):
     folder.mkdir(parents=True, exist_ok=True)
-    base = os.path.relpath(MANIFESTS, folder)
+    base = os.path.relpath(manifests, folder)
     layers = {"resources": [base], "components": [f"{base}/components/{each}" for each in components]}
     (folder / "kustomization.yaml").write_text(yaml.safe_dump(fields | layers))
     return folder
 
 
-def documented(key):
-    """That part of a kustomization, from the first example in docs/install.md that has it."""
-    blocks = re.findall(r"```yaml\n(.*?)```", (PROJECT / "docs/install.md").read_text(), re.DOTALL)
+def documented(key, page="kustomize.md"):
+    """That part of a kustomization or of a chart's values, from the page's first example that has it."""
+    blocks = re.findall(r"```yaml\n(.*?)```", (PROJECT / "docs" / page).read_text(), re.DOTALL)
     return next(example[key] for example in map(yaml.safe_load, blocks) if key in example)

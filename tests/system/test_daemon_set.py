@@ -11,20 +11,16 @@ import yaml
 from tests.lab import objects
 from tests.lab.agents import http_get, nodemuster
 from tests.lab.cluster import EVENTS, PODS, STRATEGIC
-from tests.lab.control_plane import ControlPlane
 from tests.lab.images import PAUSE, Builder
-from tests.lab.kubelet import POD_NETWORK, Kubelet, kubelet_program
-from tests.lab.overlays import NAMESPACE, documented, overlay
-from tests.lab.sandbox import HOST_IP, closed_network
-from tests.lab.waiting import wait_for
+from tests.lab.kubelet import POD_NETWORK, kubelet_program
+from tests.lab.one_node import AGENTS, NODE, PATIENCE, one_node
+from tests.lab.overlays import NAMESPACE, documented
+from tests.lab.sandbox import HOST_IP
 
-NODE = "edge-1"
 AGENT = "http://127.0.0.1:10295"
 METRICS = f"http://{HOST_IP}:10297"
 TOKEN = "a-token-for-the-aggregator"
 WORKLOAD = [{"name": "main", "image": PAUSE}]
-# Pods start in seconds, but not while other workers keep both cores busy.
-PATIENCE = 240
 
 
 @pytest.fixture(scope="module")
@@ -40,67 +36,20 @@ def archives(control_plane_installed, tmp_path_factory):
 def lab(archives, tmp_path_factory):
     """A node that has registered with the startup taint, in a cluster with nodemuster installed."""
     folder = tmp_path_factory.mktemp("node")
-    plane_options = {
-        "address": HOST_IP,
-        "controllers": "daemonset,deployment,replicaset,serviceaccount,root-ca-cert-publisher,nodelifecycle,"
-        "namespace,garbagecollector",
-        "api_flags": ["--kubelet-preferred-address-types=InternalIP"],
-    }
-    with closed_network(), ControlPlane(folder / "plane", **plane_options) as plane:
-        plane.start_scheduler()
-        install(plane, folder / "overlay")
-        taint = "--register-with-taints=nodemuster.io/not-ready=:NoSchedule"
-        kubelet = Kubelet(folder / "kubelet", NODE, plane, archives, taint)
-        (kubelet.etc / "nodemuster").mkdir()
-        (kubelet.etc / "nodemuster/environment").write_text("NODEMUSTER_STACK=blue\n")
-
-        def wait(probe, what):
-            def detail():
-                return plane.cluster.kubectl("describe", "pods", "-A").stdout[-6000:] + kubelet.log()[-3000:]
-
-            return wait_for(probe, what, seconds=PATIENCE, detail=detail)
-
-        with kubelet:
-            started = SimpleNamespace(
-                plane=plane, cluster=plane.cluster, wait=wait, overlay=folder / "overlay"
-            )
-            ready_pod(started, "app.kubernetes.io/component=agent")
-            yield started
+    taint = "--register-with-taints=nodemuster.io/not-ready=:NoSchedule"
+    environment = "mkdir /etc/nodemuster; echo NODEMUSTER_STACK=blue >/etc/nodemuster/environment"
+    with one_node(folder, archives, taint, setup=[environment]) as started:
+        install(started, folder / "overlay")
+        started.ready_pod(AGENTS)
+        yield started
 
 
-def install(plane, folder):
-    """The Service IP leads nowhere here, as on a node whose kube-proxy waits for a pool."""
-    [config] = documented("configMapGenerator")
-    direct = f"config.yaml=apiServer: {plane.server}"
-    address = [
-        {"name": "KUBERNETES_SERVICE_HOST", "value": HOST_IP},
-        {"name": "KUBERNETES_SERVICE_PORT", "value": str(plane.port)},
-    ]
-    patch = [{"op": "add", "path": "/spec/template/spec/containers/0/env", "value": address}]
-    overlay(
-        folder,
-        "metrics",
-        "aggregator",
-        images=documented("images"),
-        configMapGenerator=[config | {"literals": [direct]}],
-        patches=[{"target": {"kind": "Deployment"}, "patch": yaml.safe_dump(patch)}],
-    )
-    plane.cluster.kubectl("apply", "-k", folder)
+def install(lab, folder):
+    patch = [{"op": "add", "path": "/spec/template/spec/containers/0/env", "value": lab.api_variables}]
+    patches = [{"target": {"kind": "Deployment"}, "patch": yaml.safe_dump(patch)}]
+    lab.overlay = lab.apply_overlay(folder, "metrics", "aggregator", patches=patches)
     secret = ("create", "secret", "generic", "nodemuster-aggregator", f"--from-literal=token={TOKEN}")
-    plane.cluster.kubectl("-n", NAMESPACE, *secret)
-
-
-def ready_pod(lab, selector, other_than=None):
-    def find():
-        for pod in lab.cluster.list(PODS, labelSelector=selector):
-            ready = any(
-                c["type"] == "Ready" and c["status"] == "True" for c in pod["status"].get("conditions", ())
-            )
-            if ready and pod["metadata"]["uid"] != other_than:
-                return pod
-        return None
-
-    return lab.wait(find, f"a Ready pod with {selector}")
+    lab.cluster.kubectl("-n", NAMESPACE, *secret)
 
 
 def in_agent(lab, *command, **options):
@@ -139,7 +88,7 @@ def joined(lab):
     seen.ordinary_while_waiting = cluster.get("/api/v1/namespaces/default/pods/ordinary")
     opened = {"status": {"conditions": [{"type": gate, "status": "True"}]}}
     cluster.patch(f"/api/v1/namespaces/default/pods/{pod['metadata']['name']}/status", opened, STRATEGIC)
-    seen.daemon, seen.ordinary = ready_pod(lab, "app=logs"), ready_pod(lab, "app=ordinary")
+    seen.daemon, seen.ordinary = lab.ready_pod("app=logs"), lab.ready_pod("app=ordinary")
     return seen
 
 
@@ -161,7 +110,7 @@ def test_ips_prints_the_daemons_real_pod_address(lab, joined):
 
 
 def test_the_aggregator_serves_the_lists_to_those_with_its_token(lab, joined):
-    url = f"http://{ready_pod(lab, 'app.kubernetes.io/component=aggregator')['status']['podIP']}:10296/v1"
+    url = f"http://{lab.ready_pod('app.kubernetes.io/component=aggregator')['status']['podIP']}:10296/v1"
     bearer = {"Authorization": f"Bearer {TOKEN}"}
     assert json.loads(http_get(f"{url}/pools/edge/ips", bearer).text) == [HOST_IP]
     daemons = http_get(f"{url}/daemonsets/default/logs/ips", bearer)
@@ -205,15 +154,14 @@ def test_only_health_and_metrics_are_reachable_from_the_network(lab):
 
 
 def test_a_rolling_update_of_the_agent_writes_nothing(lab, joined):
-    selector = "app.kubernetes.io/component=agent"
-    old, labels, mark = ready_pod(lab, selector), lab.cluster.labels(NODE), lab.plane.audit_mark()
+    old, labels, mark = lab.ready_pod(AGENTS), lab.cluster.labels(NODE), lab.plane.audit_mark()
     lab.cluster.kubectl("-n", NAMESPACE, "rollout", "restart", "daemonset/nodemuster")
-    new = ready_pod(lab, selector, other_than=old["metadata"]["uid"])
+    new = lab.ready_pod(AGENTS, other_than=old["metadata"]["uid"])
     lab.wait(lambda: http_get(f"{AGENT}/v1/gate").status == 200, "the new agent to be Ready")
     assert new["status"]["containerStatuses"][0]["restartCount"] == 0
     assert {each["verb"] for each in lab.plane.audit(mark)} - {"get", "watch"} == {"list"}
     assert lab.cluster.labels(NODE) == labels
-    assert ready_pod(lab, "app=logs")["metadata"]["uid"] == joined.daemon["metadata"]["uid"]
+    assert lab.ready_pod("app=logs")["metadata"]["uid"] == joined.daemon["metadata"]["uid"]
 
 
 def test_uninstalling_cleans_the_node_and_leaves_the_pools_daemons_running(lab, joined):
@@ -231,4 +179,4 @@ def test_uninstalling_cleans_the_node_and_leaves_the_pools_daemons_running(lab, 
     cluster.kubectl("delete", "-k", lab.overlay, "--ignore-not-found", timeout=PATIENCE)
     assert [key for key in cluster.labels(NODE) if key.startswith("nodemuster.io/")] == ["nodemuster.io/pool"]
     assert cluster.condition(NODE) == {}
-    assert ready_pod(lab, "app=logs")["metadata"]["uid"] == joined.daemon["metadata"]["uid"]
+    assert lab.ready_pod("app=logs")["metadata"]["uid"] == joined.daemon["metadata"]["uid"]
