@@ -1,0 +1,7 @@
+{{- /* Not in crds/, which Helm never upgrades. They outlive the release, since with them would go all Pools. */}}
+{{- if .Values.crds.enabled }}
+{{- range include "nodemuster.shipped" (dict "root" . "file" "crd.yaml") | fromJsonArray }}
+---
+{{ toYaml (merge . (dict "metadata" (dict "annotations" (dict "helm.sh/resource-policy" "keep")))) }}
+{{- end }}
+{{- end }}

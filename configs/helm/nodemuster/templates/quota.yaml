@@ -1,0 +1,3 @@
+{{- if .Values.criticalQuota.enabled }}
+{{- include "nodemuster.documents" (dict "root" . "file" "quota.yaml") }}
+{{- end }}

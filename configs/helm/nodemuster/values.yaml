@@ -1,0 +1,113 @@
+# No image is published. Build one from the project's Dockerfile, and name it here.
+image:
+  repository: nodemuster
+  # Default: the chart's appVersion.
+  tag: ""
+  # Used in place of the tag, as in sha256:...
+  digest: ""
+  pullPolicy: IfNotPresent
+# As in a pod: [{name: our-registry}]
+imagePullSecrets: []
+
+# For every object and pod.
+commonLabels: {}
+
+# The agent's config file. A change rolls the agents.
+config: {}
+#  apiServer: https://192.0.2.1:6443
+
+# Taint keys, or prefixes that end in "/", that agents may change. nodemuster.io/ is always allowed.
+allowedTaints: []
+
+# Each Pool's spec, by its name. Helm never deletes one: use `kubectl delete pool`.
+pools: {}
+#  edge:
+#    requiredDaemonSets: [{namespace: kube-system, name: log-shipper}]
+#    labels: {example.com/tier: edge}
+
+# The same for DaemonProfiles.
+profiles: {}
+
+# These are for the agent's pods.
+podLabels: {}
+podAnnotations: {}
+resources:
+  requests: {cpu: 10m, memory: 64Mi}
+  limits: {memory: 256Mi}
+priorityClassName: system-node-critical
+tolerations: [{operator: Exists}]
+nodeSelector: {kubernetes.io/os: linux}
+affinity: {}
+env: []
+# How many agents restart at a time. Offline nodes count as unavailable, hence a share.
+maxUnavailable: 25%
+
+# Shows the host's root folder to the agent, read-only, so that it can check daemons' paths and programs.
+hostPaths:
+  enabled: false
+
+# Shows the agent /etc/nodemuster in place of the host's whole /etc. Not for Talos, whose /etc is read-only.
+narrowEtc:
+  enabled: false
+
+# A second listener on every address of the node, for health and metrics only.
+metrics:
+  enabled: false
+  port: 10297
+
+# The grants for nodes that run the agent as a systemd service, with the kubelet's credential.
+kubeletRead:
+  enabled: false
+
+# Serves address lists and the fleet's metrics.
+aggregator:
+  enabled: false
+  replicas: 1
+  # Keeps each Pool's counts and Ready condition. Without it, the aggregator may write nothing.
+  writeStatus: true
+  # The bearer token that clients must send. The chart makes none up, since each rendering would differ.
+  token:
+    secretName: nodemuster-aggregator
+    secretKey: token
+    # If set, the chart makes that Secret. Otherwise you do.
+    value: ""
+  podLabels: {}
+  podAnnotations: {}
+  # No limit: its memory grows with the cluster.
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+  priorityClassName: ""
+  tolerations: []
+  nodeSelector: {kubernetes.io/os: linux}
+  affinity:
+    nodeAffinity:
+      # It watches the whole cluster, which is better not done over an edge uplink.
+      preferredDuringSchedulingIgnoredDuringExecution:
+        - weight: 100
+          preference:
+            matchExpressions: [{key: nodemuster.io/site, operator: NotIn, values: [edge]}]
+  env: []
+
+# Objects for the Prometheus Operator, whose CRDs must be installed.
+prometheus:
+  # Those by which your Prometheus selects these objects, such as {release: kube-prometheus-stack}.
+  labels: {}
+  # Default: that of your Prometheus.
+  interval: ""
+  # Scrapes the aggregator, as the job nodemuster-fleet.
+  serviceMonitor:
+    enabled: false
+  # Scrapes every agent, as the job nodemuster. It turns on the metrics listener.
+  podMonitor:
+    enabled: false
+  # The alerts for each node, and with the aggregator those for the fleet.
+  rules:
+    enabled: false
+
+# A quota that limits nothing. GKE admits the critical priority classes only where there is one.
+criticalQuota:
+  enabled: true
+
+# Turn this off if something else keeps the CRDs up to date.
+crds:
+  enabled: true

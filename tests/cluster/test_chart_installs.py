@@ -1,0 +1,125 @@
+"""The chart, installed by Helm 3 and 4 into a real API server that is as strict as GKE's and Talos's."""
+
+import shutil
+
+import pytest
+
+from tests.lab import agent_writes as writes
+from tests.lab import objects
+from tests.lab.agents import nodemuster
+from tests.lab.cluster import CRDS, NODES, POOLS, PROFILES, STRATEGIC
+from tests.lab.control_plane import ControlPlane
+from tests.lab.distributions import add_privileged_namespace, strict_admission, wait_for_event
+from tests.lab.helm import CHART, MAJORS, Helm
+from tests.lab.overlays import MANIFESTS, NAMESPACE
+from tests.lab.waiting import wait_for
+
+POLICIES = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies"
+EDGE = {"priority": 5, "labels": {"tier": "edge", "old": "a"}, "requiredDaemonSets": [{"name": "logs"}]}
+VALUES = {"pools": {"edge": EDGE, "any": {}}, "profiles": {"cilium": {}}, "allowedTaints": ["dedicated"]}
+
+
+@pytest.fixture(scope="module")
+def plane(control_plane_installed, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("plane")
+    with ControlPlane(folder, api_flags=[strict_admission(folder)]) as started:
+        add_privileged_namespace(started.cluster, "elsewhere")
+        yield started
+
+
+@pytest.fixture(params=MAJORS, ids="helm-{}".format)
+def helm(request, plane, tmp_path):
+    """For a cluster that has never seen nodemuster."""
+    helm = Helm(request.param, tmp_path, plane.kubeconfig)
+    yield helm
+    helm.uninstall("--ignore-not-found")
+    plane.cluster.clear()
+    plane.cluster.raw("DELETE", CRDS)
+    wait_for(lambda: plane.cluster.raw("GET", "/apis/nodemuster.io")[0] == 404, "the CRDs to go")
+
+
+def pools(plane):
+    return {each["metadata"]["name"]: each for each in plane.cluster.list(POOLS)}
+
+
+def uids(plane):
+    return {name: each["metadata"]["uid"] for name, each in pools(plane).items()}
+
+
+def with_edge(**spec):
+    return VALUES | {"pools": VALUES["pools"] | {"edge": spec}}
+
+
+def test_pools_are_made_at_once_follow_each_upgrade_and_outlive_the_release(helm, plane, tmp_path):
+    helm.install(VALUES)
+    assert pools(plane)["edge"]["spec"]["labels"] == EDGE["labels"]
+    assert [each["metadata"]["name"] for each in plane.cluster.list(PROFILES)] == ["cilium"]
+    first = uids(plane)
+
+    helm.install(with_edge(labels={"tier": "far"}))
+    assert pools(plane)["edge"]["spec"] == {"labels": {"tier": "far"}}
+    second = uids(plane)
+    # Helm 3 cannot change a Pool while it adopts it, so there the chart replaces that one.
+    assert [name for name in first if first[name] != second[name]] == (["edge"] if helm.major == 3 else [])
+
+    later = shutil.copytree(CHART, tmp_path / "later")
+    crds = later / "files/crd.yaml"
+    crds.write_text(crds.read_text().replace("singular: pool}", "singular: pool, shortNames: [later]}"))
+    helm.install(with_edge(priority=1), chart=later)
+    assert plane.cluster.get(f"{CRDS}/pools.nodemuster.io")["spec"]["names"]["shortNames"] == ["later"]
+    assert (pools(plane)["edge"]["spec"], uids(plane)) == ({"priority": 1}, second)
+
+    helm.uninstall()
+    assert (uids(plane), len(plane.cluster.list(PROFILES))) == (second, 1)
+    assert plane.cluster.list(POLICIES) == []
+
+    helm.install(with_edge(priority=2))
+    assert pools(plane)["edge"]["spec"] == {"priority": 2}
+
+
+def test_in_another_namespace_the_policy_binds_the_agent_and_the_commands_find_it(helm, plane, tmp_path):
+    helm.install(VALUES | {"aggregator": {"enabled": True}, "kubeletRead": {"enabled": True}})
+    agent, own = writes.agent_on_own_node(plane, helm.namespace), f"{NODES}/{writes.OWN}"
+    for patch, cause in (writes.FORBIDDEN_METADATA | writes.FORBIDDEN_SPEC).values():
+        assert cause in writes.refusal(agent, own, patch)
+    for patch, cause in (writes.FORBIDDEN_METADATA | writes.FORBIDDEN_STATUS).values():
+        assert cause in writes.refusal(agent, f"{own}/status", patch, STRATEGIC)
+    for part, patch in writes.ALLOWED.values():
+        assert writes.refusal(agent, own + part, patch, STRATEGIC) == ""
+    assert (
+        writes.refusal(agent, own, writes.taints(*writes.TAINTS, objects.taint("dedicated:NoSchedule"))) == ""
+    )
+
+    plane.cluster.add_node(objects.node("member", {"nodemuster.io/pool": "any"}))
+    tainted = objects.pool("any", taints=[objects.taint("gpu:NoSchedule")])
+    said = nodemuster(
+        "diff", "-f", objects.save(tmp_path / "gpu.yaml", tainted), f"--kubeconfig={plane.kubeconfig}"
+    )
+    assert "does not let an agent change the taint gpu" in said.stdout + said.stderr
+
+
+def test_the_manifests_get_pods_by_their_quota_and_the_chart_can_take_over(helm, plane):
+    cluster, agents = plane.cluster, f"{NAMESPACE}/nodemuster"
+    cluster.kubectl("apply", "-k", MANIFESTS)
+    cluster.install_crd()
+    cluster.add_node(objects.node("a"))
+    cluster.wait_for_pod(agents, "a")
+    cluster.create(objects.pool("edge", priority=1))
+    before = uids(plane)
+
+    cluster.kubectl("-n", NAMESPACE, "delete", "daemonset", "nodemuster")
+    helm.namespace = NAMESPACE
+    helm.install(VALUES, "--take-ownership", *(["--force-conflicts"] if helm.major == 4 else []))
+    cluster.wait_for_pod(agents, "a")
+    assert (uids(plane)["edge"], pools(plane)["edge"]["spec"]["priority"]) == (before["edge"], 5)
+    assert "'dedicated'" in cluster.get(f"{POLICIES}/nodemuster-agent")["spec"]["variables"][0]["expression"]
+
+
+@pytest.mark.parametrize("helm", [4], indirect=True)
+def test_without_the_quota_the_agent_gets_no_pod(helm, plane):
+    plane.cluster.add_node(objects.node("a"))
+    helm.install({"criticalQuota": {"enabled": False}})
+    wait_for_event(wait_for, plane.cluster, "FailedCreate", "insufficient quota to match these scopes")
+    assert plane.cluster.daemon_pods() == {}
+    helm.install({}, "--reset-values")
+    plane.cluster.wait_for_pod("elsewhere/nodemuster", "a")
