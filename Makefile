@@ -6,7 +6,7 @@ READY = $(VENV)/.installed
 WORKERS ?= 4
 PYTEST = $(BIN)/pytest --quiet --numprocesses=$(WORKERS) --dist=loadfile
 
-.PHONY: run demo test test-fast test-cluster test-system lint format bench lock
+.PHONY: run demo test test-fast test-cluster test-system lint format bench lock chart deb
 
 run: $(READY)
 	$(BIN)/nodemuster run -f configs/pools -f configs/daemonsets
@@ -39,6 +39,14 @@ format: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(ONLY)
+
+# After a change to the CRDs, the grants, the policies, the alerts or the config's keys.
+chart: $(READY)
+	$(BIN)/python configs/helm/generate.py
+
+# Needs Debian's python3-venv and dpkg-dev.
+deb:
+	packaging/deb/build.sh dist
 
 LOCK = uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
 lock:

@@ -8,9 +8,11 @@ VENV=$PREFIX/venv
 COMMAND=/usr/local/bin/nodemuster
 CONFIG=/etc/nodemuster/config.yaml
 UNIT=/etc/systemd/system/nodemuster.service
+PACKAGED=/usr/lib/nodemuster
 KUBEADM=/etc/kubernetes/kubelet.conf
 K3S=/var/lib/rancher/k3s/agent/kubelet.kubeconfig
 RKE2=/var/lib/rancher/rke2/agent/kubelet.kubeconfig
+OPENYURT=/var/lib/openyurt/kubelet.conf
 HERE=$(CDPATH='' cd -- "$(dirname -- "$0")" && pwd)
 
 usage() {
@@ -124,7 +126,8 @@ prepare_release() {
 }
 
 kubelet_kubeconfig() {
-    for path in $KUBEADM $K3S $RKE2 /var/lib/kubelet/kubeconfig; do
+    # OpenYurt's first: a converted node still has the kubeconfig that its kubelet used before.
+    for path in $OPENYURT $KUBEADM $K3S $RKE2 /var/lib/kubelet/kubeconfig; do
         [ ! -e "$path" ] || { echo "$path" && return; }
     done
     if command -v k3s >/dev/null; then echo $K3S; elif command -v rke2 >/dev/null; then echo $RKE2; else echo $KUBEADM; fi
@@ -198,6 +201,7 @@ roll_back() {
 
 do_install() {
     become_the_only_installer
+    [ ! -d $PACKAGED ] || refuse "the Debian package is installed; upgrade that, or first run: apt remove nodemuster"
     [ -z "$start" ] || systemd_runs || refuse "systemd is not running; to prepare a disk image, give --no-start"
     find_python
     if [ -z "$wheels" ] && holds_nodemuster "$HERE"; then wheels=$HERE; fi
@@ -231,6 +235,7 @@ do_install() {
 
 do_uninstall() {
     become_the_only_installer
+    [ ! -d $PACKAGED ] || refuse "the Debian package is installed; remove it with apt"
     if [ -e $UNIT ]; then
         ! systemd_runs || systemctl stop nodemuster
         systemctl disable --quiet nodemuster

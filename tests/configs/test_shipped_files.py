@@ -11,6 +11,7 @@ import yaml
 from agent import __version__
 from tests.lab import PROJECT
 from tests.lab.agents import nodemuster
+from tests.lab.helm import CHART
 from tests.lab.hosts import lay_out, write
 from tests.lab.overlays import MANIFESTS, documented
 from tests.lab.sandbox import unavailable
@@ -48,10 +49,11 @@ def test_the_pods_mounts_are_enough_for_every_label(name, tmp_path):
     assert labels_of(seen / "host") == labels_of(host)
 
 
-def test_the_pod_starts_on_a_read_only_root_without_boot(tmp_path):
-    folders = ("usr/bin", "lib", "sys/bus", "sys/devices", "sys/firmware", "etc/nodemuster", "run/cloud-init")
+def test_the_pod_starts_on_a_read_only_root_without_boot_or_a_folder_of_its_own(tmp_path):
+    folders = ("usr/bin", "lib", "sys/bus", "sys/devices", "sys/firmware", "run/cloud-init")
     root = write(lay_out("cloud-vm", tmp_path), {"proc/1/mountinfo": "1 0 7:0 / / ro - squashfs /dev/a ro\n"})
-    shutil.rmtree(root / "boot", ignore_errors=True)
+    for each in ("boot", "etc/nodemuster"):
+        shutil.rmtree(root / each, ignore_errors=True)
     for each in folders:
         (root / each).mkdir(parents=True, exist_ok=True)
     result = nodemuster("check", "-ojson", f"--host-root={root}", "-f", MANIFESTS / "daemonset.yaml")
@@ -63,12 +65,16 @@ def test_the_manifests_and_the_manual_name_this_version():
     pods = map(pod_of, ("daemonset.yaml", "components/aggregator/deployment.yaml"))
     assert {pod["containers"][0]["image"] for pod in pods} == {f"nodemuster:{__version__}"}
     assert documented("images")[0]["newTag"] == __version__
+    chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
+    assert (chart["version"], chart["appVersion"]) == (__version__, __version__)
 
 
-def test_the_installer_passes_shellcheck():
+def test_the_scripts_pass_shellcheck():
     if not shutil.which("shellcheck"):
         unavailable("needs shellcheck")
-    result = subprocess.run(["shellcheck", INSTALLER], capture_output=True, text=True, check=False)
+    files = [INSTALLER, *(each for each in (PROJECT / "packaging").rglob("*") if each.is_file())]
+    scripts = [each for each in files if each.read_text().startswith("#!/bin/sh")]
+    result = subprocess.run(["shellcheck", *scripts], capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout
 
 
@@ -76,6 +82,8 @@ def test_no_architecture_is_pinned():
     files = [
         PROJECT / "Dockerfile",
         *(PROJECT / "systemd").iterdir(),
+        *(PROJECT / "packaging/deb").iterdir(),
+        *CHART.rglob("*.yaml"),
         *(PROJECT / "configs/kubernetes").rglob("*.yaml"),
     ]
     pinned = re.compile(r"(?m)^[^#\n]*(?:amd64|arm64|x86[-_]64|aarch64|--platform|kubernetes\.io/arch)")

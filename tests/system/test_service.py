@@ -19,6 +19,7 @@ NODE = "edge-1"
 INSTALLER = "/srv/the bundle/install.sh"
 CONFIG = "/etc/nodemuster/config.yaml"
 KUBEADM = "/etc/kubernetes/kubelet.conf"
+OPENYURT = "/var/lib/openyurt/kubelet.conf"
 PKI = "/var/lib/kubelet/pki"
 DROP_IN = "/etc/systemd/system/nodemuster.service.d/test.conf"
 
@@ -297,6 +298,18 @@ def test_it_takes_over_an_environment_made_in_place_and_finds_k3s(host):
     assert host.path("/opt/nodemuster/venv").is_symlink()
     k3s = "/var/lib/rancher/k3s/agent/kubelet.kubeconfig"
     host.wait_for_status(lambda status: k3s in messages(status), "k3s's path")
+
+
+def test_on_a_node_that_openyurt_converted_it_reads_the_kubelets_new_kubeconfig(host, plane):
+    issue_certificate(host, plane, 1)
+    files = dict.fromkeys(("client-certificate", "client-key"), f"{PKI}/kubelet-client-current.pem")
+    host.write(OPENYURT, plane.kubeconfig_for("kubelet", files).read_bytes(), 0o600)
+    host.path(OPENYURT).parent.chmod(0o700)
+    host.write(KUBEADM, "left from before the conversion", 0o600)
+    host.path(CONFIG).unlink()
+    host.run(INSTALLER, "install")
+    assert OPENYURT in host.path(CONFIG).read_text()
+    wait_for_state(host, "Pending")
 
 
 def test_uninstall_keeps_the_config_and_purge_leaves_nothing(host):

@@ -1,0 +1,106 @@
+"""The Debian package, under a real systemd with no network."""
+
+import json
+import shutil
+
+import pytest
+
+from agent import __version__
+from tests.lab import PROJECT, objects
+from tests.lab.control_plane import ControlPlane
+from tests.lab.debian import debian_root
+from tests.lab.overlays import MANIFESTS
+from tests.lab.sandbox import closed_network, require_root_and, run
+from tests.lab.systemd_host import SystemdHost
+
+NODE = "edge-1"
+CONFIG = "/etc/nodemuster/config.yaml"
+UNIT = "/etc/systemd/system/nodemuster.service"
+
+
+@pytest.fixture(scope="module")
+def package(tmp_path_factory):
+    require_root_and("dpkg-shlibdeps")
+    debian_root()
+    folder = tmp_path_factory.mktemp("dist")
+    run(PROJECT / "packaging/deb/build.sh", folder)
+    return folder / f"nodemuster_{__version__}_{run('dpkg', '--print-architecture').stdout.strip()}.deb"
+
+
+@pytest.fixture
+def host(package, control_plane_installed, tmp_path):
+    with closed_network(), SystemdHost(tmp_path / "host", NODE) as booted:
+        shutil.copy(package, booted.path("/srv/this.deb"))
+        yield booted
+
+
+def apt(host, *arguments, **options):
+    return host.run("apt-get", "--yes", *arguments, **options)
+
+
+def add_later_version(host, package, folder):
+    run("dpkg-deb", "--raw-extract", package, folder)
+    for path in ("DEBIAN/control", "usr/lib/nodemuster/agent/__init__.py"):
+        (folder / path).write_text((folder / path).read_text().replace(__version__, "99.0"))
+    run("dpkg-deb", "-Znone", "--build", folder, host.path("/srv/later.deb"))
+
+
+def left(host):
+    found = host.run("find", "/etc", "/opt", "/usr", "/var", "-name", "*nodemuster*", "-prune")
+    return set(found.stdout.split())
+
+
+def wait_until_ready(host):
+    return host.wait_for_status(lambda status: status["state"] == "Ready" and not status["stale"], "Ready")
+
+
+def test_lintian_finds_no_error_and_no_warning(package):
+    require_root_and("lintian")
+    run("lintian", "--fail-on=error,warning", package)
+
+
+def test_it_installs_joins_upgrades_and_is_purged(host, package, tmp_path):
+    apt(host, "install", "/srv/this.deb")
+    assert (host.show("ActiveState"), host.show("UnitFileState")) == ("active", "enabled")
+    host.run("systemd-analyze", "verify", "--recursive-errors=no", "nodemuster.service")
+    assert host.run("kubectl_complete-nodemuster", "pru").stdout.split() == ["prune", ":4"]
+    assert "nodemuster" in host.path("/usr/share/bash-completion/completions/nodemuster").read_text()
+    assert list(host.path("/usr/lib/nodemuster/agent/__pycache__").iterdir())
+
+    with ControlPlane(tmp_path / "plane") as plane:
+        cluster = plane.cluster
+        cluster.install_crd()
+        cluster.kubectl("apply", "-f", MANIFESTS / "components/kubelet-read/rbac.yaml")
+        cluster.add_node(objects.node(NODE))
+        cluster.create(objects.pool("edge", labels={"tier": "edge"}))
+        host.write(CONFIG, edited := host.path(CONFIG).read_text() + "stack: blue\n")
+        host.run("systemctl", "reload", "nodemuster")
+        kubeconfig = plane.kubeconfig_as(f"system:node:{NODE}", "system:nodes")
+        host.write("/etc/kubernetes/kubelet.conf", kubeconfig.read_bytes(), 0o600)
+        wait_until_ready(host)
+        labels = cluster.labels(NODE)
+        assert labels.items() >= {"tier": "edge", "nodemuster.io/stack": "blue"}.items()
+
+        add_later_version(host, package, tmp_path / "later")
+        apt(host, "install", "/srv/later.deb")
+        wait_until_ready(host)
+        started = [json.loads(line) for line in host.journal().splitlines() if '"listening"' in line]
+        assert [each["version"] for each in started] == [__version__, "99.0"]
+        assert host.path(CONFIG).read_text() == edited
+
+        host.write("/srv/install.sh", (PROJECT / "systemd/install.sh").read_text(), 0o755)
+        for action in (["install"], ["uninstall", "--purge"]):
+            assert "Debian package is installed" in host.run("/srv/install.sh", *action, check=False).stderr
+
+        apt(host, "remove", "nodemuster")
+        assert (host.show("MainPID"), host.path(CONFIG).read_text()) == ("0", edited)
+        apt(host, "purge", "nodemuster")
+        assert (left(host), host.show("LoadState")) == (set(), "not-found")
+        assert cluster.labels(NODE) == labels
+
+
+def test_it_refuses_to_hide_behind_the_installers_service(host):
+    host.write(UNIT, (PROJECT / "systemd/nodemuster.service").read_text())
+    result = apt(host, "install", "/srv/this.deb", check=False)
+    assert result.returncode and "install.sh uninstall" in result.stdout + result.stderr
+    assert not host.path("/usr/bin/nodemuster").exists()
