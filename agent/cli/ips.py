@@ -6,11 +6,14 @@ from msgspec.structs import replace
 
 from agent.cli import options
 from agent.cli.cluster import with_cluster
-from agent.cli.output import CLEAR_NO, FINE, progress, say, warn
+from agent.cli.output import CLEAR_NO, FINE, as_yaml, progress, say, warn
 from agent.core.errors import UnknownError
 from agent.fleet.ips import queries
+from agent.fleet.ips.entries import NODE_ENTRIES, NodeEntry
+from agent.fleet.ips.inventory import as_inventory
 from agent.fleet.ips.lists import SOURCES, AddressList, Wanted, parse_source, size_warning
 from agent.kube.api import Api
+from agent.kube.resources import list_all
 
 
 @click.command("ips")
@@ -27,6 +30,13 @@ from agent.kube.api import Api
 )
 @options.cluster
 @options.config
+@click.option(
+    "-o",
+    "--output",
+    type=click.Choice(["json", "lines", "ansible"]),
+    default="json",
+    help="One array, one address a line, or an inventory. Default: json.",
+)
 def command(
     family: str,
     all_: bool,
@@ -35,6 +45,7 @@ def command(
     config: str | None,
     kubeconfig: str | None,
     context: str | None,
+    output: str,
     **sources: str | None,
 ) -> int:
     """Print addresses as one compact JSON array, ordered by node name and then by pod name.
@@ -61,13 +72,25 @@ def command(
             owner = text.partition("/")[2] if source == "daemonset" else None
             return await queries.wait_for_addresses(api, resolved, wait or 0, deadline, show, owner)
 
-    found = with_cluster(options.settings(config, kubeconfig=kubeconfig, context=context), fetch)
+    async def fetch_with_nodes(api: Api) -> tuple[AddressList, list[NodeEntry]]:
+        found = await fetch(api)
+        if output == "ansible" and wanted.namespace:
+            return found, await list_all(api, NODE_ENTRIES)
+        return found, [each for each in found.holders.values() if isinstance(each, NodeEntry)]
+
+    settings = options.settings(config, kubeconfig=kubeconfig, context=context)
+    found, nodes = with_cluster(settings, fetch_with_nodes)
     encoded = found.encode()
-    warn((*found.warnings, *size_warning(encoded)))
+    warn((*found.warnings, *(size_warning(encoded) if output == "json" else ())))
     if len(found.holders) < (wait or 0):
         say(f"nodemuster: after {timeout:g} s there are {len(found.holders)} of {wait} addresses")
         return CLEAR_NO
-    sys.stdout.write(encoded.decode() + "\n")
+    if output == "ansible":
+        sys.stdout.write(as_yaml(as_inventory(found, nodes)))
+    elif output == "lines":
+        sys.stdout.writelines(f"{address}\n" for address in found.holders)
+    else:
+        sys.stdout.write(encoded.decode() + "\n")
     return FINE
 
 

@@ -1,12 +1,15 @@
 import json
+import shutil
+import subprocess
 
 import pytest
 import yaml
 
 from tests.lab import PROJECT
-from tests.lab.agents import NODEMUSTER, nodemuster, on_terminal
+from tests.lab.agents import NODEMUSTER, clean_environment, nodemuster, on_terminal
 from tests.lab.objects import container, daemon_set, member, node, pool
 from tests.lab.processes import reserve_port
+from tests.lab.sandbox import unavailable
 from tests.lab.waiting import DEADLINE_SECONDS, wait_for
 
 
@@ -46,6 +49,45 @@ def test_a_pools_addresses_are_one_compact_array_in_order_of_name(cluster, ips):
     assert ips("--pool=edge", "--family=6").stdout == '["2001:db8::2","2001:db8::1"]\n'
     assert ips("--stack=plant 7").stdout == '["192.0.2.2","192.0.2.4"]\n'
     assert ips("--selector=nodemuster.io/pool notin (edge)").stdout == '["192.0.2.4"]\n'
+
+
+def test_lines_and_an_inventory_that_ansible_reads(cluster, ips, tmp_path):
+    if not shutil.which("ansible-inventory"):
+        unavailable("ansible-inventory is not on PATH")
+    cluster.create(member("1.10", "edge-arm", arch="arm64", ips=["192.0.2.1"]))
+    cluster.create(member("no", "a-b", {"karpenter.sh/nodepool": "spot"}, ips=["192.0.2.2"]))
+    cluster.create(member("z", "a.b", ips=["192.0.2.3"]))
+    cluster.run_pod(cluster.create(pod("worker", "1.10", {"app": "w"})), ips=["10.244.0.9"])
+    every = "--selector=kubernetes.io/os"
+    assert ips(every, "-o", "lines").stdout == "192.0.2.1\n192.0.2.2\n192.0.2.3\n"
+    assert ips("--stack=none", "-o", "lines").stdout == ""
+
+    def read(source):
+        path = tmp_path / "inventory.yaml"
+        path.write_text(ips(source, "-o", "ansible").stdout)
+        command = ["ansible-inventory", "-i", path, "--list"]
+        env = clean_environment({"HOME": tmp_path, "LC_ALL": "C.UTF-8"})
+        result = subprocess.run(command, env=env, input="", capture_output=True, text=True, check=True)
+        assert result.stderr == ""
+        listed = json.loads(result.stdout)
+        hosts = {name: each["ansible_host"] for name, each in listed.pop("_meta")["hostvars"].items()}
+        return hosts, {name: each["hosts"] for name, each in listed.items() if "hosts" in each}
+
+    hosts, groups = read(every)
+    assert hosts == {"1.10": "192.0.2.1", "no": "192.0.2.2", "z": "192.0.2.3"}
+    assert sorted(groups.pop(name) for name in list(groups) if name.startswith("pool_a_b_")) == [
+        ["no"],
+        ["z"],
+    ]
+    assert groups == {
+        "arch_amd64": ["no", "z"],
+        "arch_arm64": ["1.10"],
+        "pool_edge_arm": ["1.10"],
+        "pool_spot_karpenter_sh": ["no"],
+    }
+    of_pods = {"arch_arm64": ["worker"], "pool_edge_arm": ["worker"]}
+    assert read("--pods=default/app=w") == ({"worker": "10.244.0.9"}, of_pods)
+    assert read("--stack=none") == ({}, {})
 
 
 def test_reports_are_not_trusted(cluster, ips):
