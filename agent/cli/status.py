@@ -9,9 +9,9 @@ from agent.core import wording
 from agent.core.errors import UnknownError
 from agent.core.membership.condition import State
 from agent.core.results.reasons import Answer
-from agent.core.results.verdicts import NodeVerdict
 from agent.daemon.snapshot import Status
 from agent.inputs.settings import DEFAULT_LISTEN, split_listen
+from agent.web.attention import triage
 
 _TIMEOUT_SECONDS = 5
 _MAX_BYTES = 64 * 2**20
@@ -85,8 +85,14 @@ def _show(status: Status) -> None:
         addresses.get("ipv6"),
     )
     line(f"  {', '.join(filter(None, known))}")
-    reason_lines(status.reasons, 2)
+    shown = triage(status)
+    reason_lines(shown.reasons, 2)
     reason_lines(status.warnings, 2, "warning: ")
-    render.verdicts(NodeVerdict(status.node, status.daemon_sets, status.overhead, status.pools, status.pool))
+    if shown.troubled:
+        render.daemons("DaemonSets that need attention", shown.troubled)
+    render.pools(shown.pools, status.pool, shown.other_pools)
+    if shown.calm:
+        render.daemons("Other DaemonSets" if shown.troubled else "DaemonSets", shown.calm)
     line()
+    line(f"Overhead: {wording.overhead(status.overhead)}" if status.daemon_sets else "No DaemonSets")
     line(wording.not_checked(wording.unchecked_in(status.daemon_sets, status.pools), "agent"))

@@ -21,7 +21,7 @@ HEADERS = {
 
 
 @cache
-def _template() -> "jinja2.Template":
+def template(name: str) -> "jinja2.Template":
     # Most agents are never asked for the page, and need not carry jinja2's 2 MiB.
     import jinja2
 
@@ -32,8 +32,11 @@ def _template() -> "jinja2.Template":
         lstrip_blocks=True,
         finalize=lambda value: printable(value, keep="\n") if type(value) is str else value,
     )
-    return environment.from_string(resources.files(__package__).joinpath("page.html").read_text())
+    return environment.from_string(resources.files(__package__).joinpath(name).read_text("utf-8"))
 
 
 def render(status: Status) -> bytes:
-    return _template().render(status=status, facts=summarize(status.facts), wording=wording).encode()
+    from agent.web.attention import triage
+
+    values = {"status": status, "shown": triage(status), "facts": summarize(status.facts)}
+    return template("page.html").render(wording=wording, **values).encode()

@@ -1,0 +1,55 @@
+"""A status in the order in which a person should read it, the same on the page and on the terminal."""
+
+import msgspec
+
+from agent.core import wording
+from agent.core.results.reasons import Answer, Code, Reason, count, name_some
+from agent.core.results.verdicts import DaemonVerdict, PodState, PoolVerdict
+from agent.daemon.snapshot import Status
+
+
+class Triage(msgspec.Struct, frozen=True):
+    reasons: tuple[Reason, ...]
+    troubled: list[DaemonVerdict]
+    pools: list[PoolVerdict]
+    # A sentence that names the pools which were left out. It is empty if none was.
+    other_pools: str
+    calm: list[DaemonVerdict]
+
+
+def triage(status: Status) -> Triage:
+    # A member must hear that its own pool's terms have stopped matching.
+    others = [each for each in status.pools if _is_mismatch(each) and wording.pool_name(each) != status.pool]
+    left_out = set(map(id, others))
+    pools = sorted(
+        (each for each in status.pools if id(each) not in left_out),
+        key=lambda each: (wording.pool_name(each) != status.pool, each.admitted is Answer.YES),
+    )
+    daemons = wording.by_urgency(status.daemon_sets)
+    names = name_some(map(wording.pool_name, others), 10)
+    return Triage(
+        status.reasons if status.pool else _without(others, status.reasons),
+        [each for each in daemons if needs_attention(each)],
+        pools,
+        f"{count(len(others), 'pool')} whose terms do not match this node: {names}" if others else "",
+        [each for each in daemons if not needs_attention(each)],
+    )
+
+
+def needs_attention(daemon: DaemonVerdict) -> bool:
+    seen = daemon.observed
+    is_waiting = daemon.targeted and seen and seen.state not in (PodState.READY, PodState.OFFLINE)
+    return bool(daemon.outcome is not Answer.YES or daemon.warnings or is_waiting)
+
+
+def _is_mismatch(pool: PoolVerdict) -> bool:
+    return any(reason.code is Code.POOL_TERMS_MISMATCH for reason in pool.reasons)
+
+
+def _without(pools: list[PoolVerdict], reasons: tuple[Reason, ...]) -> tuple[Reason, ...]:
+    """Where no pool matches, the terms are the whole explanation, so they stay."""
+    theirs = {reason.about(f"pool {pool.name}") for pool in pools for reason in pool.reasons}
+    terms = tuple(each for each in reasons if each.code is Code.POOL_TERMS_MISMATCH)
+    kept = tuple(each for each in reasons if each not in theirs and each.code is not Code.POOL_TERMS_MISMATCH)
+    has_cause = any(each.code is not Code.NODE_OFFLINE for each in kept)
+    return kept if has_cause else (*kept, *terms) or reasons
