@@ -90,7 +90,12 @@ def test_bash_completes_commands_and_options_as_documented(shell):
 
 @pytest.mark.parametrize(
     ("typed", "offered"),
-    [("pru", "prune :4"), ("check --clu", "--cluster :4"), ("check -f ''", ":0"), ("nonsense ''", ":0")],
+    [
+        ("pru", "prune :4"),
+        ("check --clu", "--cluster :4"),
+        ("check -f ''", ":0"),
+        ("check -f 'a b c' --clu", "--cluster :4"),
+    ],
 )
 def test_kubectl_completes_the_plug_ins_words(shell, typed, offered):
     assert shell(f"kubectl __complete nodemuster {typed}").split() == offered.split()
