@@ -3,18 +3,23 @@
 import asyncio
 import os
 from collections.abc import Awaitable, Callable
+from functools import cache
 from typing import TypeVar
 
+from msgspec.structs import replace
+
+from agent.cli.output import warn
 from agent.inputs.settings import Settings
 from agent.kube.api import Api
 from agent.kube.kubeconfig import Source, find_like_kubectl, load_profile
 
 T = TypeVar("T")
+_warn_once = cache(warn)
 
 
 def source_for(settings: Settings) -> Source:
     found = find_like_kubectl(settings.kubeconfig, settings.context, os.environ)
-    return Source(found.files, found.context, settings.api_server)
+    return replace(found, server=settings.api_server)
 
 
 def default_namespace(settings: Settings) -> str:
@@ -24,10 +29,12 @@ def default_namespace(settings: Settings) -> str:
 def with_cluster(settings: Settings, work: Callable[[Api], Awaitable[T]]) -> T:
     source = source_for(settings)
     # A bad kubeconfig is bad input, not an unreachable cluster.
-    load_profile(source, os.environ)
+    _warn_once(load_profile(source, os.environ).warnings)
 
     async def run() -> T:
         async with Api(source, patient=True) as api:
+            # First, so that a login counts against no timeout, and no progress display hides its prompt.
+            await api.log_in()
             return await work(api)
 
     return asyncio.run(run())

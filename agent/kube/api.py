@@ -13,6 +13,7 @@ from typing import Any, Self, TypeVar
 
 import aiohttp
 import msgspec
+from multidict import CIMultiDict
 
 from agent import __version__
 from agent.core.results.reasons import Code
@@ -66,6 +67,7 @@ class Api:
         self._source, self._patient = source, patient
         self._connection: Connection | None = None
         self._renewal = asyncio.Lock()
+        self._failed_renewal: ApiError | None = None
         self._not_before = 0.0
         # Requests that await their answer, apart from watches.
         self.in_flight = 0
@@ -79,6 +81,10 @@ class Api:
         connection, self._connection = self._connection, None
         if connection:
             await connection.client.close()
+
+    async def log_in(self) -> None:
+        """Loads the credentials now, and not with the first request."""
+        await self._current_connection()
 
     async def request(
         self,
@@ -170,12 +176,8 @@ class Api:
         # Retry-After binds the whole client, not just the request that got it.
         await asyncio.sleep(max(self._not_before - time.monotonic(), 0))
         connection = await self._current_connection()
-        headers = {
-            "User-Agent": USER_AGENT,
-            "Accept": accept,
-            "Content-Type": content_type,
-            **connection.headers,
-        }
+        headers = CIMultiDict(connection.headers)
+        headers.update({"User-Agent": USER_AGENT, "Accept": accept, "Content-Type": content_type})
         client: Any = connection.client.rest_client
         connection.in_use += 1
         try:
@@ -195,6 +197,7 @@ class Api:
             raise
         else:
             self.requests[method, str(response.status)] += 1
+            connection.was_accepted |= response.status != 401
             async with response:
                 if response.status >= 300:
                     with _network_errors(what, connection.server):
@@ -211,7 +214,8 @@ class Api:
         except ApiError:
             body = b""
         error = errors.from_response(what, response.status, body, response.headers.get("Retry-After"))
-        if response.status == 401:
+        # A person who has just logged in gains nothing from being asked again.
+        if response.status == 401 and (connection.was_accepted or not self._patient):
             connection.expire()
         if response.status in (429, 503):
             # A whole fleet is told the same number, and must not come back in step.
@@ -220,11 +224,22 @@ class Api:
         return error
 
     async def _current_connection(self) -> Connection:
+        earlier = self._failed_renewal
         async with self._renewal:
             old = self._connection
             if old is not None and old.is_current():
                 return old
-            self._connection = fresh = await open_connection(self._source, may_prompt=self._patient)
+            # Requests that waited for one attempt share its failure, so that a plug-in runs once for all.
+            if self._failed_renewal and self._failed_renewal is not earlier:
+                raise self._failed_renewal
+            try:
+                self._connection = fresh = await open_connection(
+                    self._source, may_prompt=self._patient, is_renewal=old is not None
+                )
+            except ApiError as error:
+                self._failed_renewal = error
+                raise
+            self._failed_renewal = None
             # Watches on the old credentials run to their end; the last one closes it.
             if old is not None and not old.in_use:
                 await old.client.close()

@@ -32,6 +32,10 @@ class ApiError(UnknownError):
         self.said = said
 
 
+class ProxyError(aiohttp.ClientConnectionError):
+    """A SOCKS proxy gave no tunnel. The message says why."""
+
+
 class _Status(msgspec.Struct):
     kind: str
     message: str = ""
@@ -98,6 +102,10 @@ def from_exception(what: str, server: str, error: BaseException) -> ApiError:
         )
     if isinstance(error, TimeoutError):
         detail = "no answer in time"
+    elif isinstance(error, ProxyError):
+        detail = str(error)
+    elif isinstance(error, aiohttp.ClientProxyConnectionError):
+        detail = f"cannot reach the proxy {error.host}:{error.port}"
     elif isinstance(error, OSError) and error.errno:
         detail = os.strerror(error.errno) if error.errno > 0 else str(error.strerror)
     elif isinstance(error, aiohttp.ClientHttpProxyError):

@@ -1,17 +1,20 @@
 """Finds a cluster and a user: in kubeconfig files, merged as kubectl does, or in a pod's service account."""
 
+import contextlib
 import ipaddress
 import os
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from functools import cache
 from urllib.parse import urlsplit
 
 import msgspec
+from msgspec.structs import replace
 
 from agent.core.errors import InputError, did_you_mean, quote
 from agent.core.model.objects import Json
 from agent.inputs.documents import parse_documents
 from agent.inputs.text import read_text
+from agent.kube import kubeconfig_fields as fields
 
 SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 _MAX_BYTES = 16 * 2**20
@@ -24,6 +27,8 @@ class Source(msgspec.Struct, frozen=True):
     files: tuple[str, ...] = ()
     context: str | None = None
     server: str | None = None
+    # Whether the service account also stands in for files that choose no cluster.
+    falls_back_to_pod: bool = False
 
 
 class Profile(msgspec.Struct, frozen=True):
@@ -32,16 +37,20 @@ class Profile(msgspec.Struct, frozen=True):
     namespace: str | None
     # Every file that it was made from, to notice a rotation.
     files: tuple[str, ...]
+    # Settings that have no effect, here or in kubectl.
+    warnings: tuple[str, ...] = ()
 
 
 class _Entry(msgspec.Struct):
-    name: str
+    name: str | None = None
     cluster: Json | None = None
     user: Json | None = None
     context: Json | None = None
 
 
 class _File(msgspec.Struct, rename="kebab"):
+    kind: str | None = None
+    api_version: str | None = msgspec.field(default=None, name="apiVersion")
     clusters: list[_Entry] | None = None
     users: list[_Entry] | None = None
     contexts: list[_Entry] | None = None
@@ -54,89 +63,148 @@ def in_pod(environ: Mapping[str, str]) -> bool:
 
 def find_like_kubectl(kubeconfig: str | None, context: str | None, environ: Mapping[str, str]) -> Source:
     if kubeconfig:
-        return Source((kubeconfig,), context)
-    listed = [path for path in environ.get("KUBECONFIG", "").split(os.pathsep) if path] or [
-        os.path.expanduser("~/.kube/config")
-    ]
-    existing = tuple(path for path in listed if os.path.exists(path))
-    if not existing and not in_pod(environ):
-        raise InputError(f"no kubeconfig at {', '.join(listed)}; give one with --kubeconfig or KUBECONFIG")
-    return Source(existing, context)
+        return Source((kubeconfig,), context, falls_back_to_pod=in_pod(environ))
+    variable = environ.get("KUBECONFIG")
+    listed = variable.split(os.pathsep) if variable else [os.path.expanduser("~/.kube/config")]
+    existing = tuple(dict.fromkeys(path for path in listed if os.path.exists(path)))
+    if not existing and (context or not in_pod(environ)):
+        places = ", ".join(filter(None, listed)) or quote(variable or "")
+        wanted = f" for the context {quote(context)}" if context else ""
+        raise InputError(f"no kubeconfig at {places}{wanted}; give one with --kubeconfig or KUBECONFIG")
+    return Source(existing, context, falls_back_to_pod=in_pod(environ))
 
 
 def load_profile(source: Source, environ: Mapping[str, str]) -> Profile:
-    profile = _from_files(source) if source.files else _from_service_account(environ)
-    if source.server:
-        profile.cluster["server"] = source.server
-    if not _is_url(profile.cluster.get("server")):
-        raise InputError(
-            f"{', '.join(source.files)}: the cluster's server must be a URL like https://192.0.2.1:6443"
-        )
-    return profile
+    profile = _from_files(source, environ) if source.files else _from_service_account(source, environ)
+    if profile.namespace or not in_pod(environ):
+        return profile
+    return replace(profile, namespace=environ.get("POD_NAMESPACE") or _namespace_of_pod())
 
 
-def _is_url(server: object) -> bool:
-    try:
-        url = urlsplit(str(server))
-        return url.scheme in ("https", "http") and bool(url.hostname) and url.port != 0
-    except ValueError:
-        return False
+def _namespace_of_pod() -> str | None:
+    with contextlib.suppress(InputError):
+        return read_text(f"{SERVICE_ACCOUNT}/namespace", _MAX_BYTES).strip() or None
+    return None
 
 
-def _from_service_account(environ: Mapping[str, str]) -> Profile:
+def _from_service_account(source: Source, environ: Mapping[str, str]) -> Profile:
     host, port = environ.get("KUBERNETES_SERVICE_HOST", ""), environ.get("KUBERNETES_SERVICE_PORT", "443")
     authority, token = f"{SERVICE_ACCOUNT}/ca.crt", f"{SERVICE_ACCOUNT}/token"
-    cluster = {
-        "server": f"https://{f'[{host}]' if ':' in host else host}:{port}",
-        "certificate-authority": authority,
-    }
+    server = source.server or f"https://{f'[{host}]' if ':' in host else host}:{port}"
+    cluster = {"server": _base_url(server, "KUBERNETES_SERVICE_HOST"), "certificate-authority": authority}
     return Profile(cluster, {"tokenFile": token}, None, (authority, token))
 
 
-def _from_files(source: Source) -> Profile:
-    tables: dict[str, dict[str, Json]] = {"cluster": {}, "user": {}, "context": {}}
-    current = source.context
-    # The first file to define something wins.
-    for path in source.files:
-        parsed = _parse(path)
-        current = current or parsed.current_context
-        for noun, table in tables.items():
-            for entry in getattr(parsed, f"{noun}s") or ():
-                table.setdefault(entry.name, _with_absolute_paths(getattr(entry, noun) or {}, path))
+def _base_url(server: str, where: str) -> str:
+    if not fields.has_host(server, ("https", "http")):
+        raise InputError(f"{where}: the cluster's server must be a URL like https://192.0.2.1:6443")
+    url = urlsplit(server)
+    if url.username is not None:
+        raise InputError(f"{where}: a login in the server's URL is not supported; put it in the user's entry")
+    return url._replace(query="", fragment="").geturl()
 
-    def look_up(noun: str, name: Any) -> Json:
-        if not isinstance(name, str) or not name:
-            raise InputError(f"{', '.join(source.files)}: names no current {noun}")
-        if name not in tables[noun]:
-            raise InputError(
-                f"{', '.join(source.files)}: has no {noun} {quote(name)}{did_you_mean(name, tables[noun])}"
-            )
-        return tables[noun][name]
 
-    context = look_up("context", current)
-    cluster = look_up("cluster", context.get("cluster"))
-    user = look_up("user", context["user"]) if context.get("user") else {}
+class _Merged:
+    """The first file to define something wins."""
+
+    def __init__(self, source: Source) -> None:
+        self.name, self.current = ", ".join(source.files), source.context
+        self.tables: dict[str, dict[str, tuple[str, Json]]] = {"cluster": {}, "user": {}, "context": {}}
+        for path in source.files:
+            parsed = _parse(path)
+            self.current = self.current or parsed.current_context
+            for noun, table in self.tables.items():
+                own: dict[str, tuple[str, Json]] = {}
+                for entry in getattr(parsed, f"{noun}s") or ():
+                    if entry.name in own:
+                        raise InputError(f"{path}: has two {noun}s named {quote(entry.name)}")
+                    own[entry.name or ""] = path, getattr(entry, noun) or {}
+                self.tables[noun] = own | table
+
+    def look_up(self, noun: str, name: str | None) -> tuple[Json, str]:
+        """The entry, and how a message names it."""
+        table = self.tables[noun]
+        if not name and (noun == "context" or "" not in table):
+            raise InputError(f"{self.name}: names no current {noun}")
+        if (name := name or "") not in table:
+            raise InputError(f"{self.name}: has no {noun} {quote(name)}{did_you_mean(name, table)}")
+        path, entry = table[name]
+        return _with_absolute_paths(entry, path), f"{path}: {noun} {quote(name)}"
+
+
+def _from_files(source: Source, environ: Mapping[str, str]) -> Profile:
+    merged = _Merged(source)
+    if source.falls_back_to_pod and not merged.current:
+        return _from_service_account(source, environ)
+    entry, where = merged.look_up("context", merged.current)
+    context = fields.read_entry(entry, fields.Context, where)
+    warnings = list(fields.unknown_fields(entry, fields.Context, where))
+    if source.falls_back_to_pod and not context.cluster:
+        return replace(_from_service_account(source, environ), namespace=context.namespace or None)
+
+    cluster, where = merged.look_up("cluster", context.cluster)
+    read = fields.read_entry(cluster, fields.Cluster, where)
+    read.server = cluster["server"] = _base_url(source.server or read.server, where)
+    _refuse(fields.flaws_in_cluster(read), where)
+    warnings += fields.unknown_fields(cluster, fields.Cluster, where)
+
+    user = _user_for(read.server, context.user, merged, warnings)
     referenced = tuple(part[field] for part in (cluster, user) for field in _PATH_FIELDS if field in part)
-    return Profile(cluster, user, context.get("namespace"), source.files + referenced)
+    return Profile(cluster, user, context.namespace or None, source.files + referenced, tuple(warnings))
+
+
+def _user_for(server: str, name: str, merged: _Merged, warnings: list[str]) -> Json:
+    is_plain = server.startswith("http://")
+    # YurtHub's kubeconfig names a user that it does not define.
+    if name not in merged.tables["user"] and (is_plain or not name):
+        return {}
+    user, where = merged.look_up("user", name)
+    read = fields.read_entry(user, fields.User, where)
+    _refuse(fields.flaws_in_user(read), where)
+    warnings += fields.unknown_fields(user, fields.User, where)
+    if read.exec:
+        warnings += fields.unknown_fields(user["exec"], fields.Plugin, f"{where}: exec")
+    if not is_plain:
+        _refuse(fields.flaws_in_login(read), where)
+        return user
+    if unused := [field for field in fields.CREDENTIALS if field in user]:
+        warnings.append(f"{where}: no credential goes to an http:// server, so {unused[0]} is not used")
+    return {field: value for field, value in user.items() if field not in unused}
+
+
+def _refuse(flaws: Iterable[str], where: str) -> None:
+    if found := "; ".join(flaws):
+        raise InputError(f"{where}: {found}")
 
 
 def _parse(path: str) -> _File:
-    documents = parse_documents(read_text(path, _MAX_BYTES), path)
+    is_pipe = os.path.exists(path) and not os.path.isfile(path)
+    documents = parse_documents(_read_once(path) if is_pipe else read_text(path, _MAX_BYTES), path)
     try:
-        return msgspec.convert(documents[0].data, _File) if documents else _File()
+        parsed = msgspec.convert(documents[0].data, _File) if documents else _File()
     except msgspec.ValidationError as error:
         raise InputError(f"{path}: is not a kubeconfig: {error}") from None
+    for field, value, wanted in (("kind", parsed.kind, "Config"), ("apiVersion", parsed.api_version, "v1")):
+        if value and value != wanted:
+            raise InputError(f"{path}: is not a kubeconfig: its {field} is {quote(value)}, not {wanted}")
+    return parsed
+
+
+@cache
+def _read_once(path: str) -> str:
+    """For `--kubeconfig <(command)`, whose second reading would be empty."""
+    return read_text(path, _MAX_BYTES)
 
 
 def _with_absolute_paths(entry: Json, kubeconfig: str) -> Json:
     folder = os.path.dirname(os.path.abspath(kubeconfig))
     resolved = {key: value for key, value in entry.items() if value not in (None, "")}
     for field in _PATH_FIELDS:
-        if field in resolved:
-            resolved[field] = os.path.join(folder, str(resolved[field]))
+        if isinstance(resolved.get(field), str):
+            resolved[field] = os.path.join(folder, resolved[field])
     plugin = resolved.get("exec")
-    if isinstance(plugin, dict) and "/" in str(plugin.get("command")):
-        resolved["exec"] = plugin | {"command": os.path.join(folder, plugin["command"])}
+    if isinstance(plugin, dict) and isinstance(command := plugin.get("command"), str) and "/" in command:
+        resolved["exec"] = plugin | {"command": os.path.join(folder, command)}
     return resolved
 
 

@@ -8,6 +8,7 @@ import contextlib
 import importlib
 import importlib.util
 import os
+import ssl
 import sys
 from collections.abc import Callable, Iterator
 from functools import cache, partial, reduce
@@ -22,7 +23,10 @@ _PACKAGE = "kubernetes_asyncio"
 _HEAVY_PACKAGES = ("", ".client", ".client.models")
 _CHEAP_NAMES = {"ApiClient": ".client.api_client", "Configuration": ".client.configuration"}
 # It imports these, for 3 MiB, but raw requests never use them.
-_UNUSED_MODULES = ("urllib3", "dateutil.parser", "multiprocessing.pool")
+_UNUSED_MODULES = (
+    *("urllib3", "dateutil.parser", "multiprocessing.pool"),
+    *(f"{_PACKAGE}.config.{name}" for name in ("exec_provider", "google_auth", "openid")),
+)
 
 
 class _Deferred:
@@ -129,14 +133,26 @@ async def connect(
     }
     configuration = module.Configuration()
     await module.KubeConfigLoader(single).load_and_set(configuration)
-    configuration.proxy = proxy
+    is_socks = proxy is not None and proxy.lower().startswith(("socks5://", "socks5h://"))
+    configuration.proxy = None if is_socks else proxy
     # The library's own reading of the environment does not know CIDRs in NO_PROXY.
     configuration.trust_env = False
     # Python 3.13 would refuse older CAs without key identifiers. The chain and name are still checked.
     configuration.disable_strict_ssl_verification = True
-    client: Any = module.ApiClient(configuration)
+    # With no authority named, it would load every public one, for 2 MiB.
+    needs_no_authority = cluster["server"].startswith("http://") and not proxy
+    with variable_set("SSL_CERT_FILE", os.devnull) if needs_no_authority else contextlib.nullcontext():
+        client: Any = module.ApiClient(configuration)
+    session = client.rest_client.pool_manager
+    tls: ssl.SSLContext = session.connector._ssl
+    # As in Go, any certificate of the kubeconfig's is trusted, also one that is not a root.
+    tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    if proxy and is_socks:
+        from agent.kube.socks import session_through
+
+        await session.close()
+        session = client.rest_client.pool_manager = session_through(proxy, tls)
     # A redirect would take the client certificate to a host that nobody named, and the library's buffer
     # holds 4 MiB a connection. It has a setting for neither.
-    session = client.rest_client.pool_manager
     session.request = partial(session.request, allow_redirects=False, read_bufsize=2**16)
     return client, configuration.api_key.get("BearerToken")

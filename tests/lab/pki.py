@@ -13,11 +13,11 @@ def new_key():
     return ec.generate_private_key(ec.SECP256R1())
 
 
-def key_pem(key):
+def key_pem(key, password=None):
     return key.private_bytes(
         serialization.Encoding.PEM,
         serialization.PrivateFormat.TraditionalOpenSSL,
-        serialization.NoEncryption(),
+        serialization.BestAvailableEncryption(password) if password else serialization.NoEncryption(),
     )
 
 
