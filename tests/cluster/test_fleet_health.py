@@ -210,18 +210,18 @@ def test_two_replicas_write_each_change_once_and_no_agent_reads(plane, cluster, 
 def test_flapping_nodes_use_up_one_allowance_and_an_edit_is_still_answered(plane, cluster, aggregate):
     cluster.create(pool("edge"))
     cluster.create(member("a", "edge"))
+    mark = plane.audit_mark()
     timers = {"fleet.health.status_writer.BURST": 2, "fleet.health.status_writer.PERIOD_SECONDS": 9999}
     for server in (aggregate(timers), aggregate(timers)):
         wait_for(lambda server=server: server.get("/readyz").status == 200, "the first lists")
     wait_for_status(cluster, "edge", members=1)
-    mark = plane.audit_mark()
     for ready, offline in (("Unknown", 1), ("True", 0)):
         cluster.set_node_ready("a", ready)
         wait_for_status(cluster, "edge", offline=offline)
     for ready in ("Unknown", "True") * 3 + ("Unknown",):
         cluster.set_node_ready("a", ready)
         time.sleep(0.3)
-    assert len(status_writes(plane, mark)) == 2
+    assert len(status_writes(plane, mark)) == 1 + 2
     cluster.patch(f"{POOLS}/edge", {"spec": {"priority": 3}})
     wait_for_status(cluster, "edge", observedGeneration=2, offline=1, Ready=("Unknown", "Offline"))
 

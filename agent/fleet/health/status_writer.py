@@ -45,6 +45,7 @@ class StatusWriter:
         self._api, self._directory, self._warn = api, directory, warn
         self._tracked: dict[str, _Tracked] = {}
         self._allowance, self._counted_at = float(BURST), time.monotonic()
+        self._changes = 0
         self._compared: Fleet | None = None
 
     async def run(self) -> None:
@@ -64,8 +65,11 @@ class StatusWriter:
 
     async def _write_what_is_due(self, fleet: Fleet) -> bool:
         now = time.monotonic()
-        self._allowance = min(self._allowance + (now - self._counted_at) / PERIOD_SECONDS, BURST)
-        self._counted_at = now
+        # Counting the writes that the watch shows makes the replicas share one allowance.
+        changes = self._directory.status_changes
+        earned = min(self._allowance + (now - self._counted_at) / PERIOD_SECONDS, BURST)
+        self._allowance = max(earned - (changes - self._changes), -BURST)
+        self._counted_at, self._changes = now, changes
         if fleet is not self._compared:
             self._compare(fleet, now)
         due = [
@@ -98,9 +102,6 @@ class StatusWriter:
             wanted = status_for(entry, members[name], fleet.daemons, has_reports=fleet.has_reports)
             tracked = known.get(name) or _Tracked(stored, wanted, Backoff(*DEFERENCE_SECONDS))
             is_rewritten = stored != tracked.stored and stored.observed_generation == entry.generation
-            # Counting the writes that the watch shows makes the replicas share one allowance.
-            if is_rewritten and stored.observed_generation == tracked.stored.observed_generation:
-                self._allowance = max(self._allowance - 1, -BURST)
             if wanted != tracked.wanted:
                 tracked.deference.reset()
             if wanted == stored:
