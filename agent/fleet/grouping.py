@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from agent.core.checks.check import Reads
 from agent.core.evaluation.grouping import Signer, judge_for_sizes, reads_of
+from agent.core.evaluation.pool_labels import Membership
 from agent.core.kinds.catalog import Catalog
 from agent.core.model.nodes import NodeView
 from agent.core.model.pool_names import MANAGED_LABELS
@@ -25,10 +26,12 @@ def fold(nodes: Iterable[FleetNode], *catalogs: Catalog, exact: bool = False) ->
     signer = Signer((*reads, Reads(labels=MANAGED_LABELS, traits=(attrgetter("os"),))), exact=exact)
     groups: dict[Hashable, list[FleetNode]] = defaultdict(list)
     for node in nodes:
-        member = node.membership
-        joined = member and (member.name, tuple(member.labels.items()), member.taints, member.yurt_pool)
-        groups[signer.sign(node.view), joined, node.request].append(node)
+        groups[signer.sign(node.view), membership_key(node.membership), node.request].append(node)
     return list(groups.values())
+
+
+def membership_key(member: Membership | None) -> Hashable:
+    return member and (member.name, tuple(member.labels.items()), member.taints, member.yurt_pool)
 
 
 def judge_group(
@@ -39,7 +42,7 @@ def judge_group(
     def judge_as(node: FleetNode, view: NodeView) -> R:
         return judge(replace(node, view=view))
 
-    while nodes:
+    while len(nodes) > 1:
         first = nodes[0]
         result, is_alike = judge_for_sizes(first.view, partial(judge_as, first))
         alike, others = [first], list[FleetNode]()
@@ -47,3 +50,5 @@ def judge_group(
             (alike if is_alike(node.view) else others).append(node)
         yield alike, result
         nodes = others
+    if nodes:
+        yield nodes, judge(nodes[0])

@@ -11,7 +11,6 @@ from agent.core.evaluation.pool_labels import Membership
 from agent.core.kinds.catalog import Catalog
 from agent.core.kinds.kind import Reading
 from agent.core.kinds.node_report import NodeReport
-from agent.core.kinds.pool import Pool
 from agent.core.membership.choice import Wish, request_in, stay
 from agent.core.membership.ownership import is_recorded, read_owned
 from agent.core.model.node_pods import NodePods
@@ -85,12 +84,6 @@ def require_nodes(names: Iterable[str], known: Collection[str], where: str = "")
     for name in names:
         if name not in known:
             raise InputError(f"there is no Node named {quote(name)}{where}{did_you_mean(name, known)}")
-
-
-def pools_for(node: FleetNode, catalog: Catalog, only: PoolRef | None) -> list[Pool]:
-    """A summary judges a member by its own Pool and any other node by all, unless `only` is given."""
-    wanted = only or (PoolRef(node.membership.name) if node.membership else None)
-    return [pool for pool in catalog.pools if wanted in (None, PoolRef(pool.name))]
 
 
 def deleted_pool(node: FleetNode, catalog: Catalog) -> tuple[PoolVerdict, ...]:

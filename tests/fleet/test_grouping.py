@@ -9,11 +9,17 @@ from msgspec.structs import replace
 from agent.core import wording
 from agent.core.evaluation.grouping import reads_of
 from agent.core.evaluation.verdicts import judge_node
+from agent.core.model.node_pods import NodePods, OwnPod
 from agent.core.model.pool_names import PoolRef
+from agent.core.results.reasons import Code, Reason
+from agent.core.results.verdicts import PodState
 from agent.fleet.check.explanation import explain
+from agent.fleet.check.judgement import judge_alone
+from agent.fleet.check.sharing import SharedJudge
 from agent.fleet.check.summary import survey
 from agent.fleet.diff.comparison import diff
 from agent.fleet.grouping import fold
+from agent.fleet.indexes import PoolFinder
 from tests.lab import generated, objects
 from tests.lab.judging import catalog, fleet
 
@@ -173,3 +179,79 @@ def test_checks_read_only_the_labels_that_they_declare(seed):
         labels = WatchedLabels(subject.view.labels)
         judge_node(replace(subject.view, labels=labels), None, judged_by)
         assert "example.com/fast" in labels.asked and labels.asked <= declared
+
+
+def entangled_world(rng):
+    """Unlike nodes, and daemons whose answers depend on each other and on their pods."""
+    features = [f"example.com/f{n}" for n in range(5)]
+
+    def daemon(number):
+        ports = rng.choice([[], [], [{"containerPort": 80, "hostPort": 80}]])
+        memory = {"memory": rng.choice(["0", "1Gi", "3Gi"])}
+        extra = rng.choice(
+            [
+                {},
+                {"affinity": objects.pod_terms("podAffinity", f"d{rng.randrange(8)}")},
+                {"affinity": objects.pod_terms("podAntiAffinity", f"d{rng.randrange(8)}")},
+                {"hostNetwork": True},
+            ]
+        )
+        selector = dict.fromkeys(rng.sample(features, rng.randint(0, 2)), "yes")
+        made = objects.daemon_set(
+            f"d{number}",
+            containers=[objects.container(requests=memory, ports=ports)],
+            nodeSelector=selector,
+            **extra,
+        )
+        made["metadata"]["uid"] = f"d{number}"
+        return made
+
+    pools = [
+        objects.pool(
+            f"p{n}",
+            requires=[f"d{rng.randrange(8)}"],
+            labels={rng.choice(features): "yes"},
+            terms=rng.choice([None, [objects.term(("site", "In", f"s{n}"))]]),
+        )
+        for n in range(3)
+    ]
+    judged_by = catalog(*map(daemon, range(8)), *pools)
+    failing = OwnPod(PodState.FAILING, "p", Reason(Code.POD_CRASH_LOOP, "it crashes"))
+    kinds = [OwnPod(PodState.READY, "r")] * 4 + [failing, OwnPod(PodState.STARTING, "s", is_bound=False)]
+    nodes = []
+    for number in range(60):
+        labels = {key: "yes" for key in features if rng.random() < 0.6} | {"site": f"s{rng.randrange(4)}"}
+        labels |= rng.choice([{}, {"nodemuster.io/pool": f"p{rng.randrange(3)}"}])
+        (subject,) = fleet(
+            [objects.node(f"n{number:02}", labels, memory=f"{rng.choice([2, 5, 64])}Gi")], judged_by
+        )
+        own = {f"d{n}": rng.choice(kinds) for n in range(8) if rng.random() < 0.6}
+        subject = replace(subject, view=replace(subject.view, answers={"port:80/TCP": "0.0.0.0"}))
+        nodes.append(
+            subject.with_pods(rng.choice([None, NodePods(own), NodePods(own, ()), NodePods({}, ())]))
+        )
+    return nodes, judged_by
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_sharing_work_between_unlike_nodes_changes_no_answer(seed):
+    nodes, judged_by = entangled_world(random.Random(seed))
+
+    def answers(result):
+        return (
+            result.targeted,
+            [(each.ref, each.headline, {reason.code for reason in each.reasons}) for each in result.troubles],
+            [
+                (each.name, each.admitted, each.overhead, [one.code for one in each.reasons])
+                for each in result.pools
+            ],
+            (result.overhead, result.unchecked, result.starting),
+        )
+
+    shared, finder = SharedJudge(judged_by), PoolFinder(judged_by.pools, None)
+    for each in nodes:
+        pools = finder.pools_for(each)
+        assert answers(shared.judge(each, pools)) == answers(judge_alone(each, judged_by, pools))
+        left_out = [] if each.membership else [pool for pool in judged_by.pools if pool not in pools]
+        assert all(pool.admitted == "no" for pool in judge_alone(each, judged_by, left_out).pools)
+    assert survey(nodes, judged_by).summary.problems

@@ -97,7 +97,8 @@ class Check(Generic[T]):
     take: Callable[[Template], T | None] | None
     reads: Callable[[T], Reads] = lambda _: Reads()
     judge: Callable[[T, Daemon, NodeView], Finding] | None = None
-    # For what daemons take from each other. It gets those that passed the stage alone.
+    # For what daemons take from each other. It gets those that passed the stage alone. Where it
+    # finds nothing, it must find nothing among fewer of them either, or once they have pods.
     judge_together: Callable[[Rivals, NodeView], Iterable[tuple[int, Finding]]] | None = None
     # Runs once for each catalog. It returns the daemon with what other objects add to its pod.
     amend: Callable[[T, Daemon, Objects], Daemon] | None = None

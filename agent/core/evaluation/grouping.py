@@ -10,9 +10,10 @@ import msgspec
 from agent.core import keys
 from agent.core.checks.all import CHECKS
 from agent.core.checks.check import Reads
-from agent.core.checks.targeting import reads_of_terms, taints_of
+from agent.core.checks.targeting import TARGETING_CHECK, reads_of_terms, taints_of
 from agent.core.kinds.catalog import Catalog
 from agent.core.kinds.karpenter_node_pool import constraints_of
+from agent.core.kinds.pool import Pool
 from agent.core.model.daemons import Daemon
 from agent.core.model.node_pods import NodePods
 from agent.core.model.nodes import NodeView
@@ -28,29 +29,39 @@ _FOR_UNREAD_LABELS = Reads(
 )
 
 
+_FOR_POOLS = Reads(labels=tuple(MEMBER_LABELS.values()), traits=(taints_of,))
+
+
 def reads_of(catalog: Catalog) -> Iterator[Reads]:
-    yield _FOR_UNREAD_LABELS
+    yield from reads_past_targeting(catalog.daemons)
     # Taints also matter to the pools, even where there is no daemon.
-    yield Reads(labels=tuple(MEMBER_LABELS.values()), traits=(taints_of,))
-    for daemon in catalog.daemons:
-        yield from _reads_of_daemon(daemon)
+    yield _FOR_POOLS
+    yield from map(reads_of_targeting, catalog.daemons)
     for pool in catalog.pools:
-        yield Reads(from_labels(pool.labels))
-        yield reads_of_terms(pool.terms)
+        yield from reads_of_pool(pool)
     yield from (Reads(constraints_of(pool)) for pool in catalog.karpenter_pools)
 
 
-def _reads_of_daemon(daemon: Daemon) -> Iterator[Reads]:
-    return (check.reads(value) for check in CHECKS if (value := check.value_of(daemon)))
+def reads_of_targeting(daemon: Daemon) -> Reads:
+    return TARGETING_CHECK.reads(TARGETING_CHECK.value_of(daemon))  # type: ignore[arg-type]
+
+
+def reads_past_targeting(daemons: Iterable[Daemon]) -> Iterator[Reads]:
+    yield _FOR_UNREAD_LABELS
+    for daemon in daemons:
+        for check in CHECKS:
+            if check is not TARGETING_CHECK and (value := check.value_of(daemon)):
+                yield check.reads(value)
+
+
+def reads_of_pool(pool: Pool) -> tuple[Reads, ...]:
+    """Apart from those of the daemons that it requires."""
+    return _FOR_POOLS, Reads(from_labels(pool.labels)), reads_of_terms(pool.terms)
 
 
 def questions_of(daemons: Iterable[Daemon]) -> list[str]:
     """What their checks ask of a host."""
-    return list(
-        dict.fromkeys(
-            each for daemon in daemons for reads in _reads_of_daemon(daemon) for each in reads.questions
-        )
-    )
+    return list(dict.fromkeys(each for reads in reads_past_targeting(daemons) for each in reads.questions))
 
 
 class Signer:
@@ -73,6 +84,13 @@ class Signer:
             self._names.update(each.names)
             self._questions.update(each.questions)
             self._traits.update(dict.fromkeys(each.traits))
+        # With a pool for each site, one label has hundreds of tests, and each names few values.
+        self._naming: dict[tuple[str, str], set[Requirement]] = defaultdict(set)
+        for key, tests in self._tests.items():
+            for test in [each for each in tests if each.operator in ("In", "NotIn")]:
+                tests.remove(test)
+                for value in test.values:
+                    self._naming[key, value].add(test)
         self._keys = self._by_value | self._tests.keys()
         # A number for each label that was seen. Two values share one if no test can tell them apart.
         self._classes: dict[tuple[str, str], int] = {}
@@ -109,20 +127,41 @@ class Signer:
     def _classify(self, label: tuple[str, str]) -> int:
         key, value = label
         by_value = self._exact or key in self._by_value
-        effect = value if by_value else tuple(each.holds(value) for each in self._tests[key])
+        named = frozenset(self._naming.get(label, ()))
+        effect = value if by_value else (named, *(each.holds(value) for each in self._tests[key]))
         self._classes[label] = self._numbers.setdefault((key, effect), len(self._numbers) + 1)
         return self._classes[label]
 
 
+class Conditions:
+    """What some answers rest on, besides a signature."""
+
+    def __init__(self) -> None:
+        # For each resource, the largest amount that the node had and the smallest that it lacked.
+        self.bounds: dict[tuple[str, bool], int] = {}
+        # How often a check has looked at other daemons.
+        self.looks_at_neighbours = 0
+
+    def recording(self, node: NodeView) -> NodeView:
+        fields = msgspec.structs.astuple(node)[: len(NodeView.__struct_fields__)]
+        return _Recording(*fields, conditions=self)
+
+    def hold_for(self, node: NodeView) -> bool:
+        return all(node.has(name, amount) is had for (name, had), amount in self.bounds.items())
+
+
 class _Recording(NodeView, frozen=True, kw_only=True):
-    # For each resource, the largest amount that the node had and the smallest that it lacked.
-    bounds: dict[tuple[str, bool], int]
+    conditions: Conditions
 
     def has(self, resource: str, amount: int) -> bool:
-        answer = super().has(resource, amount)
+        answer, bounds = super().has(resource, amount), self.conditions.bounds
         tighter = max if answer else min
-        self.bounds[resource, answer] = tighter(self.bounds.get((resource, answer), amount), amount)
+        bounds[resource, answer] = tighter(bounds.get((resource, answer), amount), amount)
         return answer
+
+    def with_neighbours(self) -> NodeView:
+        self.conditions.looks_at_neighbours += 1
+        return self
 
 
 def judge_for_sizes(node: NodeView, judge: Callable[[NodeView], R]) -> tuple[R, Callable[[NodeView], bool]]:
@@ -131,7 +170,5 @@ def judge_for_sizes(node: NodeView, judge: Callable[[NodeView], R]) -> tuple[R, 
     No two machines report quite the same memory. But a size only matters where a check compares it, so a node
     that passes and fails the same comparisons takes the same path through every check.
     """
-    recording = _Recording(*msgspec.structs.astuple(node), bounds={})
-    result = judge(recording)
-    bounds = list(recording.bounds.items())
-    return result, lambda other: all(other.has(name, amount) is had for (name, had), amount in bounds)
+    conditions = Conditions()
+    return judge(conditions.recording(node)), conditions.hold_for

@@ -95,14 +95,20 @@ def admit(
     return Admission(combine(findings), membership, future, tuple(candidates), frozenset(explained))
 
 
+def requirements_of(
+    pools: Iterable[Pool], node: NodeView, current: Membership | None
+) -> tuple[RequiredDaemon, ...]:
+    """A pool whose terms rule the node out has none."""
+    bare = without_pool(node, current)
+    matching = (pool for pool in pools if _match_terms(pool, bare).answer is not Answer.NO)
+    return tuple(dict.fromkeys(each for pool in matching for each in pool.required))
+
+
 def required_by(
     pools: Iterable[Pool], node: NodeView, current: Membership | None, catalog: Catalog
 ) -> list[Daemon]:
-    """The daemons that decide whether these pools admit the node. A pool whose terms rule it out has none."""
-    bare = without_pool(node, current)
-    required = [
-        each for pool in pools if _match_terms(pool, bare).answer is not Answer.NO for each in pool.required
-    ]
+    """The daemons that decide whether these pools admit the node."""
+    required = requirements_of(pools, node, current)
     return (
         [daemon for daemon in catalog.daemons if any(each.picks(daemon) for each in required)]
         if required

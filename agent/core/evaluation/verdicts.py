@@ -41,7 +41,7 @@ def compose_verdict(
         name=node.name,
         daemon_sets=_judge_daemons(node, shown, targeted),
         overhead=overhead_of(targeted),
-        pools=tuple(_pool_verdict(pool, node, current, catalog, brief) for pool in pools),
+        pools=tuple(judge_pool(pool, node, current, catalog, brief=brief) for pool in pools),
         pool=current.name if current else None,
     )
 
@@ -115,8 +115,8 @@ def judge_daemon(daemon: Daemon, node: NodeView, fit: Finding | None) -> DaemonV
     )
 
 
-def _pool_verdict(
-    pool: Pool, node: NodeView, current: Membership | None, catalog: Catalog, brief: bool
+def judge_pool(
+    pool: Pool, node: NodeView, current: Membership | None, catalog: Catalog, *, brief: bool
 ) -> PoolVerdict:
     admission = admit(pool, node, current, catalog)
     finding = admission.finding

@@ -51,6 +51,10 @@ class NodeView(msgspec.Struct, frozen=True, gc=False):
         """Checks compare sizes only through this, which is how nodes of unlike sizes can share a verdict."""
         return amount <= (self.allocatable or {}).get(resource, 0)
 
+    def with_neighbours(self) -> "NodeView":
+        """Checks look at other daemons' places and pods only through this. Such an answer is not shared."""
+        return self
+
     def is_unread(self, key: str) -> bool:
         """Whether a label is missing because nobody could tell, not because it does not apply."""
         if key in self.labels or key not in keys.FACT_LABELS:

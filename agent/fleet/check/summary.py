@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from functools import partial
+from functools import cache
 
 import msgspec
 from msgspec.structs import replace
@@ -10,15 +10,18 @@ from msgspec.structs import replace
 from agent.core import keys, wording
 from agent.core.evaluation.diagnosis import FAILURES
 from agent.core.evaluation.node_pools import judge_node_pools
-from agent.core.evaluation.verdicts import compose_verdict
 from agent.core.kinds.catalog import Catalog
 from agent.core.model.pool_names import PoolRef
 from agent.core.results.reasons import Answer, Code, Reason, all_of, any_of
-from agent.core.results.verdicts import DaemonVerdict, Outcome, Overhead, PodState, PoolVerdict, Report
+from agent.core.results.verdicts import DaemonVerdict, Outcome, Overhead, PoolVerdict, Report
+from agent.fleet.check.judgement import Judgement, judge_alone
+from agent.fleet.check.sharing import SharedJudge
 from agent.fleet.grouping import fold, judge_group
-from agent.fleet.model import FleetNode, deleted_pool, pools_for
+from agent.fleet.indexes import PoolFinder
+from agent.fleet.model import FleetNode, deleted_pool
 
 _EXAMPLES = 5
+_EVERY_POOL = "every pool"
 
 
 class Group(msgspec.Struct):
@@ -85,32 +88,26 @@ class Survey(msgspec.Struct, frozen=True):
     answer: Answer
 
 
-class _Judgement(msgspec.Struct, frozen=True):
-    """What is kept of a group's verdict."""
-
-    targeted: tuple[str, ...]
-    troubles: tuple[DaemonVerdict, ...]
-    pools: tuple[PoolVerdict, ...]
-    overhead: Overhead
-    unchecked: set[str]
-    starting: int
-
-
 def _codes(verdict: DaemonVerdict | PoolVerdict) -> tuple[Code, ...]:
     return tuple(reason.code for reason in verdict.reasons)
 
 
 def survey(nodes: Sequence[FleetNode], catalog: Catalog, only: PoolRef | None = None) -> Survey:
     """A member is judged by its own Pool and any other node by all, unless `only` is to judge every node."""
-    judge = partial(_judge, catalog=catalog, only=only)
+    finder, shared = PoolFinder(catalog.pools, only), SharedJudge(catalog)
+
+    def judge(node: FleetNode) -> Judgement:
+        return _with_other_pools(shared.judge(node, finder.pools_for(node)), node, catalog, only)
+
     judged = [part for alike in fold(nodes, catalog) for part in judge_group(alike, judge)]
-    groups = _merge(judged)
+    refusals = {} if only else dict.fromkeys((PoolRef(pool.name) for pool in catalog.pools), Answer.NO)
+    groups = _merge(judged, refusals)
     refs = [only] if only else catalog.pool_refs
     summary = Summary(
         len(nodes),
         _count_daemons(groups, catalog),
         _count_pools(judged, refs, only),
-        _problems(judged, only),
+        _in_own_words(_problems(judged, only, len(refusals)), nodes, catalog, finder, only),
         tuple(sorted({name for _, result in judged for name in result.unchecked})),
         sum(len(alike) * result.starting for alike, result in judged),
         _unexplained(nodes, catalog, judged),
@@ -127,21 +124,37 @@ def _unexplained(nodes: Sequence[FleetNode], catalog: Catalog, judged: "Judged")
     return sum(len(alike) * result.starting for alike, result in judged if "events" in result.unchecked)
 
 
-def _judge(node: FleetNode, catalog: Catalog, only: PoolRef | None) -> _Judgement:
-    view = node.view
-    verdict = compose_verdict(view, node.membership, catalog, pools_for(node, catalog, only), brief=True)
-    gone = (each for each in deleted_pool(node, catalog) if only in (None, _ref(each)))
-    waiting = (
-        each.observed.state for each in verdict.daemon_sets if each.observed and each.runs is Answer.YES
-    )
-    foreign = judge_node_pools(view, catalog) if only and only.group != keys.GROUP else ()
-    return _Judgement(
-        tuple([each.ref for each in verdict.daemon_sets if each.targeted]),
-        tuple([each for each in verdict.daemon_sets if each.outcome is not Answer.YES]),
-        (*verdict.pools, *gone, *(each for each in foreign if _ref(each) == only)),
-        verdict.overhead,
-        wording.unchecked_in(verdict.daemon_sets, verdict.pools),
-        sum(state in (PodState.STARTING, PodState.MISSING) for state in waiting),
+def _with_other_pools(
+    result: Judgement, node: FleetNode, catalog: Catalog, only: PoolRef | None
+) -> Judgement:
+    """Adds a member's Pool that is gone, and another project's pool that was asked about."""
+    is_judged = node.membership and any(each.name == node.membership.name for each in result.pools)
+    gone = () if is_judged else (each for each in deleted_pool(node, catalog) if only in (None, _ref(each)))
+    foreign = judge_node_pools(node.view, catalog) if only and only.group != keys.GROUP else ()
+    others = (*gone, *(each for each in foreign if _ref(each) == only))
+    return replace(result, pools=(*result.pools, *others)) if others else result
+
+
+def _in_own_words(
+    problems: Iterable[Problem],
+    nodes: Sequence[FleetNode],
+    catalog: Catalog,
+    finder: PoolFinder,
+    only: PoolRef | None,
+) -> tuple[Problem, ...]:
+    """Shared answers may quote another node, so the first node of each problem is judged alone."""
+    by_name = {node.name: node for node in nodes}
+
+    @cache
+    def reasons_of(name: str, by_every_pool: bool) -> dict[str, tuple[Reason, ...]]:
+        node = by_name[name]
+        result = judge_alone(node, catalog, catalog.pools if by_every_pool else finder.pools_for(node))
+        judged = [([node], _with_other_pools(result, node, catalog, only))]
+        return {each.subject: each.reasons for each in _problems(judged, only, 0)}
+
+    return tuple(
+        replace(each, reasons=reasons_of(each.examples[0], each.subject == _EVERY_POOL)[each.subject])
+        for each in problems
     )
 
 
@@ -149,10 +162,11 @@ def _ref(pool: PoolVerdict) -> PoolRef:
     return PoolRef(pool.name, pool.group)
 
 
-Judged = Sequence[tuple[Sequence[FleetNode], _Judgement]]
+Judged = Sequence[tuple[Sequence[FleetNode], Judgement]]
 
 
-def _merge(judged: Judged) -> list[Group]:
+def _merge(judged: Judged, refusals: dict[PoolRef, Answer]) -> list[Group]:
+    """`refusals` stands for the pools whose terms rule out a node that is in none."""
     groups: dict[Hashable, Group] = {}
     for nodes, result in judged:
         first = nodes[0]
@@ -164,10 +178,11 @@ def _merge(judged: Judged) -> list[Group]:
             first.view.os,
             result.targeted,
             tuple(troubles.items()),
-            tuple(admitted.items()),
+            tuple([each for each in admitted.items() if first.membership or each[1] is not Answer.NO]),
         )
         if key not in groups:
             outcomes = dict.fromkeys(result.targeted, Outcome.RUNS) | troubles
+            admitted = admitted if first.membership else refusals | admitted
             groups[key] = Group(
                 [], first.pools, first.view.arch, outcomes, admitted, result.overhead, first.view.os
             )
@@ -181,9 +196,10 @@ def _count_daemons(groups: Iterable[Group], catalog: Catalog) -> tuple[DaemonCou
     targeted: Counter[str] = Counter()
     troubled: Counter[tuple[str, bool]] = Counter()
     for group in groups:
-        size = len(group.nodes)
-        for ref, outcome in group.outcomes.items():
-            targeted[ref] += size
+        size, outcomes = len(group.nodes), group.outcomes
+        # Counter counts keys without a loop in Python.
+        targeted.update(outcomes.keys() if size == 1 else dict.fromkeys(outcomes, size))
+        for ref, outcome in outcomes.items() if set(outcomes.values()) != {Outcome.RUNS} else ():
             if outcome is not Outcome.RUNS:
                 troubled[ref, outcome is Outcome.UNKNOWN] += size
     return tuple(
@@ -232,7 +248,7 @@ def _largest(loads: Sequence[Overhead]) -> Overhead:
     return Overhead(*map(max, zip(*map(msgspec.structs.astuple, loads), strict=True)))
 
 
-def _problems(judged: Judged, only: PoolRef | None) -> tuple[Problem, ...]:
+def _problems(judged: Judged, only: PoolRef | None, pool_count: int) -> tuple[Problem, ...]:
     found: dict[Hashable, Problem] = {}
 
     def note(problem: Problem, codes: tuple[Code, ...]) -> None:
@@ -261,14 +277,15 @@ def _problems(judged: Judged, only: PoolRef | None) -> tuple[Problem, ...]:
                 )
         answer = any_of(each.admitted for each in result.pools)
         wants_in = not (only or nodes[0].membership or nodes[0].request == keys.NO_POOL)
-        if wants_in and result.pools and answer is not Answer.YES:
+        mismatch = (Code.POOL_TERMS_MISMATCH,) if len(result.pools) < pool_count else ()
+        if wants_in and (result.pools or mismatch) and answer is not Answer.YES:
             reasons = tuple(
                 reason.about(f"pool {each.name}") for each in result.pools for reason in each.reasons
             )
             outcome = "refused" if answer is Answer.NO else "refused or unknown"
             note(
-                Problem("every pool", outcome, answer, size, names, reasons),
-                tuple(each.code for each in reasons),
+                Problem(_EVERY_POOL, outcome, answer, size, names, reasons),
+                (*(each.code for each in reasons), *mismatch),
             )
     return tuple(
         sorted(

@@ -4,23 +4,26 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from agent.core.checks.targeting import Placement, place
-from agent.core.evaluation.verdicts import targeted_at
 from agent.core.kinds.catalog import Catalog
 from agent.core.model.daemons import Daemon
 from agent.core.model.node_pods import OwnPod
 from agent.core.results.verdicts import PodState
 from agent.fleet.grouping import fold
+from agent.fleet.indexes import Targets
 from agent.fleet.model import FleetNode
 
 
 class Census:
     def __init__(self, nodes: Sequence[FleetNode], catalog: Catalog) -> None:
         self._daemons = [daemon for daemon in catalog.daemons if daemon.uid]
-        self.groups = [(alike, targeted_at(alike[0].view, catalog.daemons)) for alike in fold(nodes, catalog)]
+        targets = Targets(catalog.daemons)
+        self.groups = [(alike, targets.at(alike[0].view)) for alike in fold(nodes, catalog)]
         self.offline = [node for node in nodes if node.offline]
         self._targets: Counter[str] = Counter()
         for alike, targeted in self.groups:
-            self._targets.update(dict.fromkeys((daemon.uid for daemon in targeted), len(alike)))
+            uids = [daemon.uid for daemon in targeted]
+            # Counter counts a list without a loop in Python.
+            self._targets.update(uids if len(alike) == 1 else dict.fromkeys(uids, len(alike)))
 
     def unsettled(self, on_offline_nodes: Mapping[str, Mapping[str, OwnPod]] | None = None) -> list[Daemon]:
         """`on_offline_nodes` has the daemons' pods by node. Trouble there needs no further reading."""

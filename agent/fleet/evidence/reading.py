@@ -4,14 +4,17 @@ from collections.abc import Collection, Sequence
 
 from agent.core.evaluation.diagnosis import may_have_events
 from agent.core.evaluation.observation import GENERATION_LABEL, is_short_of_pods, pods_not_read
-from agent.core.evaluation.pool_admission import required_by
+from agent.core.evaluation.pool_admission import requirements_of
 from agent.core.kinds.catalog import Catalog
+from agent.core.kinds.pool import RequiredDaemon
+from agent.core.model.daemons import Daemon
 from agent.core.model.node_pods import NodePods
 from agent.core.model.pool_names import PoolRef
 from agent.core.results.reasons import Reason
 from agent.fleet.evidence.census import Census
 from agent.fleet.evidence.sightings import Sightings
-from agent.fleet.model import FleetNode, pools_for
+from agent.fleet.indexes import PoolFinder
+from agent.fleet.model import FleetNode
 from agent.kube.api import Api
 from agent.kube.concurrency import for_each
 from agent.kube.errors import ApiError
@@ -90,12 +93,13 @@ async def read_troubled(api: Api, nodes: Sequence[FleetNode], sightings: Sightin
 def _short_of_a_place(census: Census, sightings: Sightings, only: PoolRef | None) -> set[str]:
     """The nodes where a daemon that is targeted or required has yet to find room."""
     catalog, observer, names = sightings.catalog, sightings.observer(), set()
+    finder, picked = PoolFinder(catalog.pools, only), dict[RequiredDaemon, list[Daemon]]()
     for alike, targeted in census.groups:
-        view, member = alike[0].view, alike[0].membership
-        wanted = {
-            each.uid
-            for each in (*targeted, *required_by(pools_for(alike[0], catalog, only), view, member, catalog))
-        }
+        wanted = {each.uid for each in targeted}
+        for required in requirements_of(finder.pools_for(alike[0]), alike[0].view, alike[0].membership):
+            if required not in picked:
+                picked[required] = list(filter(required.picks, catalog.daemons))
+            wanted.update(each.uid for each in picked[required])
         for node in alike:
             unplaced = wanted - sightings.settled.get(node.name, {}).keys()
             pods = NodePods(observer.own_pods(sightings.pods.get(node.name, {}).values()) if unplaced else {})

@@ -52,13 +52,15 @@ class Directory:
         # By namespace. A list is dropped when one of its own pods changes.
         self._pod_lists: dict[str, dict[Wanted, AddressList]] = {}
         self._fleet: Fleet | None = None
+        # How often anyone has changed a Pool's status, other than to answer an edit.
+        self.status_changes = 0
         self._waiting_since: dict[str, float] = {}
         self._timeline = timeline = Timeline(api)
         note_nodes, note_pods = partial(self._note, "nodes"), partial(self._note, "pods")
         self._nodes = Informer(api, _NODES, note_nodes, timeline, self._note_node)
         self._pods = Informer(api, POD_ENTRIES, note_pods, timeline, self._note_pod)
         self._daemon_sets = Informer(api, DAEMON_SET_ENTRIES, note_pods, timeline)
-        self._pools = Informer(api, POOL_ENTRIES, note_nodes, timeline)
+        self._pools = Informer(api, POOL_ENTRIES, note_nodes, timeline, self._note_pool)
         self._node_pools = [Informer(api, each, note_nodes, timeline) for each in NODE_POOL_REFS]
         self._accounts = Informer(api, ACCOUNTS, self._forget_fleet, timeline)
 
@@ -149,6 +151,11 @@ class Directory:
         for _, node in filter(None, values):
             if node.state != State.JOINED:
                 self._waiting_since.pop(node.name, None)
+        self._note("nodes")
+
+    def _note_pool(self, old: PoolEntry | None, new: PoolEntry | None) -> None:
+        if old and new and old.status != new.status:
+            self.status_changes += old.status.observed_generation == new.status.observed_generation
         self._note("nodes")
 
     def _note_pod(self, *values: PodEntry | None) -> None:

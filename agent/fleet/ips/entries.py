@@ -10,7 +10,6 @@ from agent.core.model.objects import (
     LabelSelector,
     NodeAddress,
     OwnerReference,
-    PodBinding,
     PodIP,
     Wire,
     controller_uid,
@@ -73,7 +72,8 @@ class _Status(Wire, frozen=True):
     pod_ips: tuple[PodIP, ...] = field(default=(), name="podIPs")
 
 
-class _Spec(PodBinding, frozen=True):
+class _Spec(Wire, frozen=True):
+    node_name: str = ""
     selector: LabelSelector | None = None
 
 
