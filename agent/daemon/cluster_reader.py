@@ -1,75 +1,100 @@
-"""What an agent reads from the cluster, and when. Its load does not grow with the number of nodes."""
+"""What an agent reads from the cluster, and when. Its load does not grow with the number of nodes.
+
+It watches its Node, the Pools and its daemon pods. All else is read on one of three occasions:
+
+- A *refresh*, every `resyncSeconds`, reads each list that may have changed.
+- A *recheck*, while the node is not Ready, reads what could end that, if it may have changed.
+- A *confirmation*, before the agent acts, reads the required DaemonSets in any case.
+"""
 
 import asyncio
 import math
+import random
 import time
-from collections.abc import Callable, Collection, Iterable
-from functools import partial
+from collections.abc import Callable, Iterable
 
+import msgspec
 from msgspec.structs import replace
 
 from agent.core import keys
-from agent.core.kinds.catalog import Catalog, build_catalog, failures_in
-from agent.core.kinds.daemon_set import DAEMON_SET_KIND
-from agent.core.kinds.kind import Reading, Readings, Scope
-from agent.core.kinds.pool import POOL_KIND, Pool
+from agent.core.evaluation.observation import GENERATION_LABEL
+from agent.core.kinds.catalog import Catalog
+from agent.core.kinds.kind import Reading, Scope
+from agent.core.kinds.pool import Pool
 from agent.core.membership.condition import State
 from agent.core.membership.decision import Decision
 from agent.core.model.daemons import Daemon
-from agent.core.model.objects import Node, Pod
+from agent.core.model.objects import Metadata, Node, Pod, Wire
 from agent.core.results.reasons import Code, Reason
+from agent.daemon.catalog_reader import CatalogReader
 from agent.daemon.pacing import Damper
+from agent.daemon.pod_reader import PodReader
 from agent.daemon.symptoms import Symptoms, read_symptoms
 from agent.inputs.manifests import Inventory
 from agent.inputs.settings import Settings
 from agent.kube.api import Api
-from agent.kube.backoff import Backoff, jittered
-from agent.kube.catalog import read_catalog
-from agent.kube.errors import ApiError
+from agent.kube.backoff import Backoff
 from agent.kube.informer import Informer
-from agent.kube.pods import from_cache, pods_on
-from agent.kube.resources import NODES, POOLS, list_all
+from agent.kube.resources import NODES, POOLS, reader
+from agent.kube.timeline import Timeline
 
 FIRST_RETRY_SECONDS = 2.0
-LONGEST_PENDING_SECONDS = 120.0
+# A refused node joins within two minutes of the fix, reading included.
+LONGEST_PENDING_SECONDS = 110.0
+# Lookups on which no reason rests are read again in one refresh of this many.
+_REFRESHES_PER_LOOK = 12
+# Events take a while to appear, so the first rechecks ask for them again.
+_CURIOUS_RECHECKS = 6
 # While a node is Pending for one of these reasons, no change to a DaemonSet can help it.
 _AT_REST = (Code.NO_POOLS, Code.LEFT_ON_REQUEST)
+
+Pods = tuple[Pod, ...] | Reason | None
+
+
+class _Headed(Wire, frozen=True):
+    metadata: Metadata
+
+
+def _read_pool(raw: msgspec.Raw) -> Pool:
+    """Its version then moves only with its spec, so that a write of its status is no change at all."""
+    metadata = reader(_Headed)(raw).metadata
+    return replace(POOLS.read(raw), resource_version=f"{metadata.uid}/{metadata.generation}")
 
 
 class ClusterReader:
     def __init__(
         self, api: Api, node_name: str, tasks: asyncio.TaskGroup, on_change: Callable[[], None]
     ) -> None:
-        self._api, self._tasks, self._on_change = api, tasks, on_change
-        self._name, self._own_pods = node_name, pods_on(node_name)
-        self.nodes = Informer(api, NODES.where(fieldSelector=f"metadata.name={node_name}"), self._note_change)
-        self.pools = Informer(api, POOLS, self._note_change)
+        self._api, self._name, self._on_change = api, node_name, on_change
+        timeline = Timeline(api, node_name)
+        timeline.listeners.append(self.read_again)
+        own_node = NODES.where(fieldSelector=f"metadata.name={node_name}")
+        self.nodes = Informer(api, own_node, self._note_change, timeline)
+        self.pools = Informer(api, POOLS.read_as(_read_pool), self._note_change, timeline)
+        self.own_pods = PodReader(api, node_name, timeline, tasks, on_change)
+        self._objects = CatalogReader(api, lambda: Reading(self.pools.items, self.pools.problem))
         self._was_in_sync = False
         self._pool_names: set[str] | None = None
         # When a Pool last appeared. Those of the first list do not count.
         self.last_new_pool = -math.inf
         self._watches = [tasks.create_task(self.nodes.run()), tasks.create_task(self.pools.run())]
-
-        # All but the Pools, which come from their watch.
-        self._readings: dict[Scope, Reading] = {}
-        self._built: tuple[object, Catalog] | None = None
-        self._pods: tuple[Pod, ...] | Reason | None = None
-        self.pods_are_cached = False
-        # Both last until the next reading. The first has the daemons that checks have asked the cluster
-        # about.
-        self._looked_into: set[str] = set()
         self.symptoms: Symptoms | None = None
-        self._pod_watch: tuple[Informer[Pod], asyncio.Task[None]] | None = None
 
-        self.due = 0.0
+        self._refresh_due, self._recheck_due, self._confirmation_due = 0.0, math.inf, math.inf
+        self._refreshes = self._rechecks = 0
+        self._retries = Backoff(FIRST_RETRY_SECONDS, LONGEST_PENDING_SECONDS)
         self._phase: object = None
-        self._backoff = Backoff(FIRST_RETRY_SECONDS, LONGEST_PENDING_SECONDS)
+        # What the reasons of a decision were found to rest on: some lookups, and maybe the other pods.
+        self._basis: tuple[object, list[Scope], bool] | None = None
         self._urgent_inputs: object = None
         self._other_inputs: object = None
+        self._odd_pods: set[tuple[str, str | None]] = set()
         self._churn = Damper(free=3, first=FIRST_RETRY_SECONDS, longest=LONGEST_PENDING_SECONDS * 4)
+        self._pod_churn = Damper(free=10, first=FIRST_RETRY_SECONDS, longest=FIRST_RETRY_SECONDS * 4)
 
     def close(self) -> None:
-        self._stop_watching_pods()
+        self.forget_node()
+        self.own_pods.stop()
         for watch in self._watches:
             watch.cancel()
 
@@ -77,7 +102,7 @@ class ClusterReader:
         in_sync = self.nodes.in_sync and self.pools.in_sync
         # Once an outage is over, a read that it broke is repeated at once.
         if in_sync and not self._was_in_sync and self._has_failed_read:
-            self.due = 0
+            self._refresh_due = 0
         self._was_in_sync = in_sync
         if self.pools.has_tried:
             names = {pool.name for pool in self.pools.items}
@@ -87,24 +112,27 @@ class ClusterReader:
         self._on_change()
 
     @property
+    def due(self) -> float:
+        return min(self._refresh_due, self._recheck_due, self._confirmation_due)
+
+    @property
     def _has_failed_read(self) -> bool:
-        return bool(failures_in(self._readings)) or isinstance(self.pods, Reason)
+        return self._objects.has_failed or isinstance(self.own_pods.others, Reason)
 
     @property
     def daemons_problem(self) -> Reason | None:
-        return self._readings.get(Scope(DAEMON_SET_KIND), Reading()).failure
+        return self._objects.daemons_problem
 
     @property
     def node(self) -> Node | None:
         return next(iter(self.nodes.items), None)
 
     @property
-    def pods(self) -> tuple[Pod, ...] | Reason | None:
-        informer = self._pod_watch[0] if self._pod_watch else None
-        return (informer.problem or tuple(informer.items)) if informer and informer.has_tried else self._pods
+    def pods(self) -> Pods:
+        return self.own_pods.pods
 
     @property
-    def pods_with_unscheduled(self) -> tuple[Pod, ...] | Reason | None:
+    def pods_with_unscheduled(self) -> Pods:
         pods = self.pods
         if not (isinstance(pods, tuple) and self.symptoms):
             return pods
@@ -112,33 +140,137 @@ class ClusterReader:
         return *pods, *(pod for pod in self.symptoms.unscheduled if pod.controller_uid not in owners)
 
     def catalog(self, files: Inventory, settings: Settings) -> Catalog:
-        pools = self._pools_reading()
-        inputs = pools, files, settings.transient_taints
-        if self._built is None or self._built[0] != inputs:
-            self._built = (
-                inputs,
-                _build({**self._readings, Scope(POOL_KIND): pools}, files, settings.transient_taints),
-            )
-        return self._built[1]
+        return self._objects.catalog(files, settings)
 
-    def _pools_reading(self) -> Reading:
-        return Reading(self.pools.items, self.pools.problem)
+    def read_again(self) -> None:
+        """Everything, whatever the tripwires say."""
+        self._objects.distrust()
+        self.own_pods.distrust()
+        self._refresh_due, self._refreshes = 0, 0
+
+    def forget_node(self) -> None:
+        self.read_again()
+        self._urgent_inputs = None
 
     def is_due(self, node: Node) -> bool:
-        """Whether to read the cluster again now.
+        """Whether to `refresh` now."""
+        return self._refresh_due <= time.monotonic()
 
-        A request or a Pool's change is acted on at once. So is the Node's, unless it keeps changing.
-        """
-        now = time.monotonic()
-        urgent, other = self._inputs(node)
-        if other != self._other_inputs:
-            self.due = min(self.due, max(self._churn.next_allowed(now), now))
-            if self.due <= now:
-                self._churn.record(now)
-        if urgent != self._urgent_inputs:
-            self._backoff.reset()
-            return True
-        return self.due <= now
+    async def refresh(self, node: Node, files: Inventory) -> None:
+        if self._urgent_inputs is None:
+            self.note_seen(node)
+        if (
+            self._refreshes % _REFRESHES_PER_LOOK == 0
+            or self._has_failed_read
+            or self._recheck_due == math.inf
+        ):
+            self._forget_lookups()
+        self._refresh_due, self._refreshes = math.inf, self._refreshes + 1
+        await self._objects.read_lists(files)
+        if self.own_pods.others is not None:
+            await self.own_pods.renew_others()
+
+    def wants_confirmation(self, node: Node, decision: Decision, catalog: Catalog) -> bool:
+        """A request or a Pool's change is looked into at once. So are the Node's and the loss of a required
+        daemon's pod, unless they keep happening."""
+        now, (urgent, other) = time.monotonic(), self._inputs(node)
+        odd = self._odd_pods_in(decision, catalog)
+        self._odd_pods &= odd
+        dampers = [self._churn] * (other != self._other_inputs) + [self._pod_churn] * (odd != self._odd_pods)
+        self._confirmation_due = min((each.next_allowed(now) for each in dampers), default=math.inf)
+        if urgent == self._urgent_inputs and self._confirmation_due > now:
+            return False
+        for each in dampers:
+            each.record(now)
+        return True
+
+    def is_behind(self, node: Node, decision: Decision, catalog: Catalog) -> bool:
+        inputs = self._urgent_inputs, self._other_inputs
+        return inputs != self._inputs(node) or bool(self._odd_pods_in(decision, catalog) - self._odd_pods)
+
+    def _odd_pods_in(self, decision: Decision, catalog: Catalog) -> set[tuple[str, str | None]]:
+        """The required daemons whose pod is gone or of another template. Their spec may have changed."""
+        pods = self.pods
+        if not isinstance(pods, tuple):
+            return self._odd_pods
+        generations = {
+            pod.controller_uid: pod.metadata.labels.get(GENERATION_LABEL)
+            for pod in pods
+            if not pod.metadata.deletion_timestamp
+        }
+        required = (each for each in catalog.daemons if any(one.picks(each) for one in decision.required))
+        return {
+            (each.uid, generation)
+            for each in required
+            if (generation := generations.get(each.uid)) != each.live.generation
+        }
+
+    async def confirm(self, node: Node, decision: Decision, files: Inventory, settings: Settings) -> None:
+        """A tripwire's event may still be on its way, so a join or a move does not trust its silence."""
+        is_choosing = decision.pool is None or keys.REQUESTED_POOL in node.metadata.annotations
+        self.note_seen(node)
+        self._forget_lookups()
+        await self._objects.read_required(decision.required, trusting=False)
+        await self._objects.read_small_lists(files, trusting=not is_choosing)
+        if decision.awaited:
+            await self.own_pods.confirm_others(trusting=not is_choosing)
+        self.note_confirmed(decision, self.catalog(files, settings))
+
+    def note_confirmed(self, decision: Decision, catalog: Catalog) -> None:
+        self._odd_pods, self._confirmation_due = self._odd_pods_in(decision, catalog), math.inf
+
+    async def recheck_if_due(
+        self,
+        last: Decision,
+        files: Inventory,
+        settings: Settings,
+        reasons_given: Callable[[Catalog, Pods], tuple[Reason, ...]],
+    ) -> None:
+        if self._recheck_due > time.monotonic():
+            return
+        self._recheck_due, self._rechecks = math.inf, self._rechecks + 1
+        if last.state is State.JOINED or self._rechecks <= _CURIOUS_RECHECKS:
+            self.symptoms = None
+        owners = {pod.controller_uid for pod in self.pods} if isinstance(self.pods, tuple) else set()
+        # Its pods are on the node, and their watch tells the rest.
+        if last.candidates and all(each.uid in owners for each in last.awaited):
+            return
+        await self._objects.read_required(last.required, trusting=True)
+        await self._objects.read_small_lists(files, trusting=True)
+        if last.state is State.JOINED:
+            self._forget_lookups()
+            await self.own_pods.confirm_others(trusting=True)
+            return
+        lookups, rests_on_pods = self._basis_of(files, settings, reasons_given)
+        await self._objects.follow_lookups(lookups)
+        if rests_on_pods:
+            await self.own_pods.renew_others()
+
+    def _basis_of(
+        self,
+        files: Inventory,
+        settings: Settings,
+        reasons_given: Callable[[Catalog, Pods], tuple[Reason, ...]],
+    ) -> tuple[list[Scope], bool]:
+        """A reason rests on whatever it would not be given without."""
+        catalog, pods = self.catalog(files, settings), self.pods_with_unscheduled
+        reasons = reasons_given(catalog, pods)
+        if self._basis is None or self._basis[0] != reasons:
+            lookups = self._objects.decisive_lookups(
+                files, settings, lambda each: reasons_given(each, pods) != reasons
+            )
+            others = self.own_pods.others
+            fewer = (
+                tuple(each for each in pods if each not in others)
+                if isinstance(pods, tuple) and isinstance(others, tuple)
+                else pods
+            )
+            self._basis = reasons, lookups, reasons_given(catalog, fewer) != reasons
+        return self._basis[1:]
+
+    def _forget_lookups(self) -> None:
+        self._objects.forget_lookups()
+        self.symptoms = self._basis = None
 
     def note_seen(self, node: Node) -> None:
         self._urgent_inputs, self._other_inputs = self._inputs(node)
@@ -151,33 +283,12 @@ class ClusterReader:
         metadata = node.metadata
         own, requested = metadata.labels.get(keys.POOL), metadata.annotations.get(keys.REQUESTED_POOL)
         # A member does not care about other pools, so editing one does not make the whole fleet read.
-        pools: list[Pool] = [
-            replace(pool, resource_version="")
-            for pool in self.pools.items
-            if own is None or pool.name in (own, requested)
-        ]
+        pools = [pool for pool in self.pools.items if own is None or pool.name in (own, requested)]
         urgent = metadata.uid, requested, metadata.annotations.get(keys.REQUEST_ID), pools
         return urgent, (metadata.labels, node.spec.taints, node.status.allocatable)
 
-    async def refresh(self, node: Node, files: Inventory) -> None:
-        self.note_seen(node)
-        self.due, self._pods, self.pods_are_cached = math.inf, None, False
-        self._looked_into, self.symptoms = set(), None
-        await self._read({}, files)
-
     async def look_into(self, daemons: Iterable[Daemon], files: Inventory) -> bool:
-        """Reads the objects that checks want for these daemons. False if that was done already."""
-        refs = {daemon.ref for daemon in daemons} - self._looked_into
-        if refs:
-            self._looked_into |= refs
-            await self._read(self._readings, files)
-        return bool(refs)
-
-    async def _read(self, known: Readings, files: Inventory) -> None:
-        readings = {**known, Scope(POOL_KIND): self._pools_reading()}
-        await read_catalog(self._api, readings, partial(_build, files=files, only_for=self._looked_into))
-        del readings[Scope(POOL_KIND)]
-        self._readings, self._built = readings, None
+        return await self._objects.look_into(daemons, files)
 
     async def find_symptoms(self, daemons: Iterable[Daemon]) -> None:
         pods = self.pods
@@ -188,57 +299,37 @@ class ClusterReader:
         )
 
     async def list_pods(self, *, cached: bool) -> None:
-        self.pods_are_cached = cached
-        resource = from_cache(self._own_pods) if cached else self._own_pods
-        try:
-            self._pods = tuple(await list_all(self._api, resource))
-        except ApiError as error:
-            self._pods = error.reason
+        self.own_pods.start()
+        await self.own_pods.renew_others(cached=cached)
+        await self.own_pods.started()
 
     async def reread_node(self, name: str) -> None:
         self.nodes.absorb(await self._api.request("read the Node", "GET", f"{NODES.path}/{name}"))
 
     def follow(self, decision: Decision, settings: Settings) -> None:
-        """Plan the next read, and watch this node's pods only while waiting for them."""
-        if not decision.reads_pods or decision.state is State.READY:
-            self._stop_watching_pods()
-        elif self._pod_watch is None and isinstance(self._pods, tuple):
-            informer = Informer(self._api, self._own_pods, self._on_change)
-            self._pod_watch = informer, self._tasks.create_task(informer.run())
+        """Plans the next reads."""
+        now, resync = time.monotonic(), settings.resync_seconds
+        if decision.certain and not decision.required:
+            self.own_pods.stop()
+        if not self._has_failed_read:
+            self._retries.reset()
+        elif self._refresh_due > now + min(LONGEST_PENDING_SECONDS, resync):
+            self._refresh_due = now + min(self._retries.next(), resync)
+        if self._refresh_due > now + resync:
+            self._refresh_due = now + _just_under(resync)
 
-        failed = self._has_failed_read
-        eager = failed or (
-            decision.state is State.PENDING and not any(each.code in _AT_REST for each in decision.reasons)
-        )
-        phase = decision.state, decision.pool, eager, settings.resync_seconds
+        phase = decision.state, decision.pool, resync
         if phase != self._phase:
-            longest = (
-                min(LONGEST_PENDING_SECONDS, settings.resync_seconds) if eager else settings.resync_seconds
+            self._phase, self._rechecks, self._recheck_due = phase, 0, math.inf
+        if decision.state is State.READY or any(each.code in _AT_REST for each in decision.reasons):
+            self._recheck_due = math.inf
+            self._objects.stop_following_lookups()
+        elif self._recheck_due == math.inf:
+            longest = min(LONGEST_PENDING_SECONDS, resync) if decision.state is State.PENDING else resync
+            self._recheck_due = now + _just_under(
+                min(FIRST_RETRY_SECONDS * 2 ** min(self._rechecks, 30), longest)
             )
-            self._phase, self._backoff, self.due = phase, Backoff(FIRST_RETRY_SECONDS, longest), math.inf
-        if self.due == math.inf:
-            at_ease = decision.state is State.READY and not failed
-            self.due = time.monotonic() + (
-                jittered(settings.resync_seconds) if at_ease else self._backoff.next()
-            )
-
-    def forget_node(self) -> None:
-        self._stop_watching_pods()
-        self._urgent_inputs = None
-
-    def _stop_watching_pods(self) -> None:
-        if self._pod_watch:
-            self._pods = self.pods
-            self._pod_watch[1].cancel()
-            self._pod_watch = None
 
 
-def _build(
-    readings: Readings,
-    files: Inventory,
-    transient_taints: tuple[str, ...] = (),
-    only_for: Collection[str] = (),
-) -> Catalog:
-    return build_catalog(
-        files.by_kind, readings, transient_taints=transient_taints, files_win=False, only_for=only_for
-    )
+def _just_under(seconds: float) -> float:
+    return seconds * random.uniform(0.9, 0.99)

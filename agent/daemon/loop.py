@@ -93,7 +93,13 @@ class Agent:
             reconciler = None
             if self._api:
                 reconciler = Reconciler(
-                    self._api, self._name, self._host, tasks, self._wake.set, dry_run=self._settings.dry_run
+                    self._api,
+                    self._name,
+                    self._host,
+                    tasks,
+                    self._wake.set,
+                    dry_run=self._settings.dry_run,
+                    on_gate_lost=self._shut_gate,
                 )
             try:
                 while True:
@@ -145,6 +151,12 @@ class Agent:
         self._publish(status)
         self._offer_report(reconciler)
         await self._save(status, reconciler.node_uid)
+
+    def _shut_gate(self, reasons: tuple[Reason, ...]) -> None:
+        if self._status.state is State.READY:
+            self._publish(
+                replace(self._status, state=State.JOINED, reasons=(*reasons, *self._status.reasons))
+            )
 
     def _offer_report(self, reconciler: Reconciler) -> None:
         status, uid, host = self.board.status, reconciler.node_uid, self._host

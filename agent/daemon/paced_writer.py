@@ -21,6 +21,8 @@ LOCK_RETRY_SECONDS = 2.0
 FAILURE_SECONDS = (1.0, 60.0)
 REFUSAL_SECONDS = (5.0, 600.0)
 FIGHT_SECONDS = (2.0, 300.0)
+# After this many changes of the condition, the next ones wait ever longer.
+FREE_CONDITIONS, CONDITION_SECONDS = 10, (2.0, 300.0)
 # Races lost in a row before the writer backs off.
 FREE_CONFLICTS = 5
 # What RBAC, NodeRestriction and admission policies answer.
@@ -47,6 +49,7 @@ class PacedWriter:
         self._written: dict[str, object] = {}
         self._fights: dict[str, Damper] = {}
         self._flaps = Damper(free=5, first=1, longest=120)
+        self._conditions = Damper(FREE_CONDITIONS, *CONDITION_SECONDS)
         self._new_addresses: tuple[Addresses, float] | None = None
         self._announced: list[Write] = []
         # Why writes are held back in this pass, and when to look again.
@@ -93,6 +96,12 @@ class PacedWriter:
         if writes and self._failure and now < self._failure[1]:
             return self._hold(*self._failure)
         for write in writes:
+            if write.may_wait and (steady_at := self._conditions.next_allowed(now)) > now:
+                message = (
+                    "the state keeps changing, so the Node's condition stays False and follows less often"
+                )
+                self._hold(Reason(Code.CONDITION_FLAPPING, message), steady_at)
+                continue
             fields = dict(_fields(write))
             undone = self._undone(fields)
             allowed_at = max(
@@ -151,6 +160,8 @@ class PacedWriter:
         now, fields = time.monotonic(), dict(_fields(write))
         for name in self._undone(fields):
             self._fights.setdefault(name, Damper(3, *FIGHT_SECONDS)).record(now)
+        if write.target is Target.STATUS:
+            self._conditions.record(now)
         if keys.ADDRESSES in fields:
             self._flaps.record(now)
         self._written |= fields

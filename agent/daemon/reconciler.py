@@ -11,12 +11,15 @@ from msgspec.structs import replace
 
 from agent.core import keys
 from agent.core.evaluation.verdicts import judge_node
+from agent.core.kinds.catalog import Catalog
 from agent.core.membership.condition import State
-from agent.core.membership.decision import FACTS_STEP, Decision, Situation, Write, decide
+from agent.core.membership.decision import CONDITION_STEP, FACTS_STEP, Decision, Situation, Write, decide
+from agent.core.membership.gate import waiting_for
+from agent.core.membership.readiness import Clocks, Readiness, from_another_boot, observe
 from agent.core.model.addresses import Addresses, read_report
 from agent.core.model.objects import Node
 from agent.core.results.reasons import Code, Reason
-from agent.daemon.cluster_reader import ClusterReader
+from agent.daemon.cluster_reader import ClusterReader, Pods
 from agent.daemon.host_monitor import HostMonitor
 from agent.daemon.lock import NodeLock
 from agent.daemon.paced_writer import PacedWriter
@@ -30,6 +33,8 @@ from agent.kube.errors import ApiError
 # After this many rounds of deciding and writing, the status is published and the next pass goes on.
 MAX_ROUNDS = 20
 POOL_SETTLE_SECONDS = 1.5
+# How long a pod has to prove wrong again a prediction that its predecessor proved wrong.
+SUCCESSOR_SECONDS = 600.0
 
 
 class Reconciler:
@@ -42,10 +47,17 @@ class Reconciler:
         wake: Callable[[], None],
         *,
         dry_run: bool,
+        on_gate_lost: Callable[[tuple[Reason, ...]], None] = lambda _: None,
     ) -> None:
-        self._name, self._host = name, host
+        self._name, self._host, self._wake, self._on_gate_lost = name, host, wake, on_gate_lost
+        self._last: Decision | None = None
+        self._readiness = Readiness()
+        # Whether the agent has seen the gate shut, which the Node's condition may not show yet.
+        self._is_shut = False
+        # The codes of the warnings when the node was last Ready, and when that ended.
+        self._disproved: tuple[frozenset[Code], float] = frozenset(), math.inf
         self._lock = NodeLock(name)
-        self._reader = ClusterReader(api, name, tasks, wake)
+        self._reader = ClusterReader(api, name, tasks, self._note_change)
         self._new_writer = partial(PacedWriter, api, self._lock, dry_run=dry_run)
         self._writer = self._new_writer()
         self._is_confirmed = False
@@ -62,7 +74,21 @@ class Reconciler:
         return node.status.node_info.boot_id if node else ""
 
     def read_again(self) -> None:
-        self._reader.due = 0
+        self._reader.read_again()
+
+    def _note_change(self) -> None:
+        """The gate shuts at once, since a pass may be waiting on a slow link."""
+        last, pods = self._last, self._reader.pods
+        is_open = last and last.state is State.READY and not self._is_shut
+        if (
+            last
+            and is_open
+            and isinstance(pods, tuple)
+            and (waiting := waiting_for(last.candidates, pods, last.view))
+        ):
+            self._is_shut = True
+            self._on_gate_lost(waiting)
+        self._wake()
 
     async def step(self, last: Status, settings: Settings, files: Inventory) -> Status:
         """The new status, without what the host adds to it."""
@@ -81,19 +107,44 @@ class Reconciler:
             )
         node = reader.node
         if obstacle := self._obstacle(node):
-            reader.forget_node()
+            self._wait_for_node(has_other_boot=node is not None)
             self._choose_addresses(settings, None)
             return Status(self._name, State.WAITING_FOR_NODE, reasons=(obstacle,))
         assert node is not None
         if node.metadata.uid != self.node_uid:
             self.node_uid, self._writer = node.metadata.uid, self._new_writer()
-            self._is_confirmed = False
+            self._is_confirmed, self._last = False, None
             reader.forget_node()
         decision = await self._converge(node, last, settings, files)
-        self._is_confirmed |= decision.certain
+        if decision.certain:
+            self._is_confirmed, self._is_shut = True, decision.state is not State.READY
+        self._remember(decision)
         reader.follow(decision, settings)
-        self.due = min(self.due, reader.due, self._writer.due)
+        counts_at = time.monotonic() + self._readiness.due - _clocks().uptime
+        self.due = min(self.due, reader.due, self._writer.due, counts_at if self._has_pods else math.inf)
         return self._status(decision, last, settings, files)
+
+    @property
+    def _has_pods(self) -> bool:
+        return isinstance(self._reader.pods, tuple)
+
+    def _wait_for_node(self, *, has_other_boot: bool) -> None:
+        self._reader.forget_node()
+        self._last, own_pods = None, self._reader.own_pods
+        if not has_other_boot:
+            own_pods.stop()
+            self._readiness = Readiness()
+            return
+        own_pods.start()
+        if isinstance(own_pods.watched, tuple):
+            self._readiness = from_another_boot(own_pods.watched, _clocks())
+
+    def _remember(self, decision: Decision) -> None:
+        self._last, (codes, until) = decision, self._disproved
+        if decision.state is State.READY and decision.certain:
+            self._disproved = frozenset(each.code for each in decision.warnings), math.inf
+        elif decision.certain:
+            self._disproved = codes, min(until, time.monotonic() + SUCCESSOR_SECONDS)
 
     def _obstacle(self, node: Node | None) -> Reason | None:
         if node is None:
@@ -114,9 +165,14 @@ class Reconciler:
     async def _converge(self, node: Node, last: Status, settings: Settings, files: Inventory) -> Decision:
         reader, writer = self._reader, self._writer
         writer.begin_pass()
-        fresh = reader.is_due(node)
-        if fresh:
+        # Only the first reading is whole for certain. A later one trusts the tripwires.
+        fresh = self._last is None
+        if reader.is_due(node):
             await reader.refresh(node, files)
+        if self._last:
+            await reader.recheck_if_due(
+                self._last, files, settings, partial(self._reasons_given, node, settings, files)
+            )
         has_asked_again = False
         for _ in range(MAX_ROUNDS):
             await self._host.answers.update(reader.catalog(files, settings), settings)
@@ -130,12 +186,14 @@ class Reconciler:
                 # The informer has already asked for another pass.
                 return decision
             if (decision.reads_pods or decision.awaited) and reader.pods is None:
-                await reader.list_pods(cached=last.gate_is_open or decision.pool is None)
+                await reader.list_pods(cached=decision.pool is not None)
                 continue
-            # The API server's cache may lag, so its pods are only trusted to confirm that all is well.
-            acts = any(each.step != FACTS_STEP for each in decision.writes)
-            if reader.pods_are_cached and decision.pool and (acts or decision.state is not State.READY):
-                await reader.list_pods(cached=False)
+            catalog = reader.catalog(files, settings)
+            if self._last is None:
+                reader.note_confirmed(decision, catalog)
+            elif not fresh and reader.wants_confirmation(node, decision, catalog):
+                await reader.confirm(node, decision, files, settings)
+                fresh = True
                 continue
             if await self._look_closer(decision, last, files):
                 continue
@@ -145,16 +203,27 @@ class Reconciler:
                 if await self._host.answers.ask_again(decision.awaited, settings):
                     continue
             write = writer.next_write(decision.writes)
-            # Only the host's own facts may be written from an old list of DaemonSets.
-            if not fresh and (decision.state is not last.state or (write and write.step != FACTS_STEP)):
-                await reader.refresh(node, files)
+            if not fresh and _rests_on_daemon_sets(last, decision, write):
+                await reader.confirm(node, decision, files, settings)
                 fresh = True
             elif write:
                 await self._write(node, write)
             else:
+                # What changed after this pass's one confirmation is for the next pass.
+                if fresh and reader.is_behind(node, decision, catalog):
+                    self.due = time.monotonic()
                 return decision
         self.due = time.monotonic()
         return decision
+
+    def _reasons_given(
+        self, node: Node, settings: Settings, files: Inventory, catalog: Catalog, pods: Pods
+    ) -> tuple[Reason, ...]:
+        situation = self._situation(node, settings, files)
+        return decide(replace(situation, catalog=catalog, pods=self._as_evidence(pods))).reasons
+
+    def _as_evidence(self, pods: Pods) -> Pods:
+        return tuple(map(self._readiness.as_evidence, pods)) if isinstance(pods, tuple) else pods
 
     async def _look_closer(self, decision: Decision, last: Status, files: Inventory) -> bool:
         """Whether anything more was read about the daemons that the node waits for."""
@@ -184,7 +253,10 @@ class Reconciler:
         addresses = self._writer.steady_addresses(
             self._choose_addresses(settings, node), _reported_addresses(node)
         )
-        symptoms = self._reader.symptoms or Symptoms()
+        symptoms, catalog = self._reader.symptoms or Symptoms(), self._reader.catalog(files, settings)
+        if isinstance(pods := self._reader.pods, tuple):
+            self._readiness = observe(self._readiness, pods, catalog.daemons, node, _clocks())
+        disproved, until = self._disproved
         return Situation(
             node=node,
             report=replace(
@@ -193,13 +265,15 @@ class Reconciler:
                 answers=self._host.answers.current,
                 site_is_inferred=not settings.site,
             ),
-            catalog=self._reader.catalog(files, settings),
-            pods=self._reader.pods_with_unscheduled,
+            catalog=catalog,
+            pods=self._as_evidence(self._reader.pods_with_unscheduled),
             configured_pool=self._host.facts.requested_pool,
             refusals=self._writer.refusals,
             events=symptoms.events,
             searched=symptoms.searched,
             pools_are_settling=self._pools_are_settling(),
+            doubts=self._readiness.doubts,
+            disproved=disproved if time.monotonic() < until else frozenset(),
         )
 
     def _pools_are_settling(self) -> bool:
@@ -223,9 +297,10 @@ class Reconciler:
         refused = [each for each in decision.warnings if each.code is Code.WRITE_REFUSED]
         unsaid = [each for each in problems if each not in decision.gaps]
         blind = reader.daemons_problem is not None
+        is_outdated = decision.state is State.READY and self._is_shut
         return Status(
             node=self._name,
-            state=decision.state,
+            state=State.JOINED if is_outdated else decision.state,
             pool=decision.pool,
             stale=bool(problems),
             reasons=tuple(dict.fromkeys((*decision.reasons, *refused, *self._writer.holds, *unsaid))),
@@ -236,6 +311,18 @@ class Reconciler:
             # After a restart, the Node's condition is as unconfirmed as the state file.
             restored=decision.pool is not None and not self._is_confirmed,
         )
+
+
+def _clocks() -> Clocks:
+    return Clocks(time.time(), time.clock_gettime(time.CLOCK_BOOTTIME))
+
+
+def _rests_on_daemon_sets(last: Status, decision: Decision, write: Write | None) -> bool:
+    """The host's facts do not, and neither does a pod's turning Ready or not."""
+    follows_a_pod = {last.state, decision.state} <= {State.READY, State.JOINED}
+    if write and write.step != FACTS_STEP:
+        return not (follows_a_pod and write.step == CONDITION_STEP)
+    return decision.state is not last.state and not follows_a_pod
 
 
 _CONNECTION_CODES = (

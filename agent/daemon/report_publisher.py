@@ -18,7 +18,7 @@ from agent.kube.resources import get_one, reader, resource_of
 # A join is several states in a row, and one write is enough for them all.
 SETTLE_SECONDS = 2.0
 # How often the stored report is compared with what was written, in case someone has deleted it.
-VERIFY_SECONDS = 3600.0
+VERIFY_SECONDS = 6 * 3600.0
 RETRY_SECONDS = (2.0, 600.0)
 # Without the CRD or the grant there is nothing to do but to ask again now and then.
 REFUSED_SECONDS = (30.0, 3600.0)

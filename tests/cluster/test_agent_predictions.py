@@ -38,7 +38,8 @@ def start(plane, cluster, start_agent, name):
         cluster.add_namespace("nodemuster-system")
         for each in yaml.safe_load_all((PROJECT / "configs/kubernetes/rbac.yaml").read_text()):
             if released_grants and each["kind"] == "ClusterRole":
-                each["rules"] = each["rules"][:7]
+                lists = [{**rule, "verbs": ["list"]} for rule in each["rules"][4:7]]
+                each["rules"] = [*each["rules"][:4], *lists]
             cluster.apply(each)
         return start_agent(name, kubeconfig=plane.kubeconfig_as(ACCOUNT), **options)
 
@@ -69,10 +70,12 @@ def test_it_waits_for_a_missing_account_and_reads_nothing_more_once_ready(plane,
             each["objectRef"]["resource"] for each in plane.audit(mark) if each["verb"] in ("get", "list")
         ]
 
-    for _ in range(2):
+    # A change to a DaemonSet makes it read the list again, but none of the objects that its pod needs.
+    for number in range(2):
         mark = plane.audit_mark()
-        wait_for(lambda mark=mark: read_since(mark).count("daemonsets") >= 2, "two more readings")
-    assert set(read_since(mark)) - {"nodereports"} == {"daemonsets", "daemonprofiles", "pods"}
+        cluster.create(daemon_set(f"new-{number}", nodeSelector={"example.com/nowhere": "yes"}))
+        agent.wait_for(lambda status, number=number: len(status["daemonSets"]) == 3 + number, "the new one")
+    assert set(read_since(mark)) - {"nodereports", "pods"} == {"daemonsets"}
 
 
 def test_with_the_released_grants_it_joins_as_before(cluster, start, name):

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import re
 import ssl
 import threading
 import time
@@ -19,7 +20,7 @@ PORTAL_PAGE = b"<!DOCTYPE html><html><body>Sign in to use this network</body></h
 
 @dataclass
 class Call:
-    """One request. `verb` is list, watch, get, patch or post; `resource` is like pods or nodes/status."""
+    """One request. `verb` is list, probe, watch, get, patch or post. `resource` is like nodes/status."""
 
     verb: str
     resource: str
@@ -41,6 +42,11 @@ def _call_from(request, body):
     parts = request.path.strip("/").split("/")[2 if request.path.startswith("/api/") else 3 :]
     plural, *rest = (parts[2:] if parts[:1] == ["namespaces"] and parts[2:] else parts) or [request.path]
     reading = "watch" if request.query.get("watch") else "get" if rest else "list"
+    # Such a list asks only for the cluster's revision, and is always empty.
+    if reading == "list" and re.search(
+        "no-such-label|metadata.name=-(,|$)", ",".join(request.query.values())
+    ):
+        reading = "probe"
     verb = reading if request.method == "GET" else request.method.lower()
     resource = "/".join((plural, *rest[1:]))
     return Call(verb, resource, dict(request.query), dict(request.headers), json.loads(body or "null"))

@@ -15,6 +15,7 @@ QUICK_RETRIES = {
     "daemon.cluster_reader.LONGEST_PENDING_SECONDS": 0.5,
     "daemon.paced_writer.FAILURE_SECONDS": (0.05, 0.4),
     "daemon.paced_writer.REFUSAL_SECONDS": (0.1, 0.5),
+    "daemon.paced_writer.CONDITION_SECONDS": (0.05, 0.4),
     "daemon.paced_writer.LOCK_RETRY_SECONDS": 0.1,
     "daemon.loop.SAVE_RETRY_SECONDS": 0.2,
 }

@@ -116,5 +116,8 @@ class Kubelet:
     def __exit__(self, *_):
         self._sandbox.stop()
 
+    def process_named(self, name):
+        return self._sandbox.descendant(name)
+
     def log(self):
         return self._sandbox.log.read_text(errors="replace")

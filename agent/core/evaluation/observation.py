@@ -63,7 +63,8 @@ class Observer:
             generation == live.generation or (live.is_observed and live.updated == live.scheduled > 0)
         )
         is_bound = bool(pod.spec.node_name) and not _has_ended(pod)
-        if pod.metadata.deletion_timestamp and not _has_ended(pod):
+        # One that the kubelet turned away has a reason. Any other may exit as it likes when told to stop.
+        if pod.metadata.deletion_timestamp and not (_has_ended(pod) and pod.status.reason):
             return OwnPod(PodState.STARTING, name, None, is_current, is_bound)
         if is_ready(pod.status.conditions):
             return OwnPod(PodState.READY, name, None, is_current, is_bound)

@@ -48,6 +48,7 @@ def compile_daemon(daemon_set: DaemonSet, data: Json | None = None) -> Daemon:
         invocations=template.pick(InvokedPod).invocations,
         rolls_out=shape.pick(template.update_strategy or {}, _Strategy, ("spec", "updateStrategy")).type
         != "OnDelete",
+        min_ready_seconds=daemon_set.spec.min_ready_seconds,
         deleting=metadata.deletion_timestamp is not None,
         images=tuple(
             dict.fromkeys(each.image for each in (*pod.init_containers, *pod.containers) if each.image)

@@ -1,5 +1,6 @@
 """One pass of the agent, as a pure function: from what is known to the state and the next writes."""
 
+from collections.abc import Mapping
 from enum import Enum
 
 import msgspec
@@ -7,8 +8,10 @@ from msgspec.structs import replace
 
 from agent.core import keys
 from agent.core.evaluation.observation import Observer, occupants_among, pods_not_read
+from agent.core.evaluation.pool_admission import requirements_of
 from agent.core.evaluation.pool_labels import with_pool, without_pool
 from agent.core.kinds.catalog import Catalog
+from agent.core.kinds.pool import RequiredDaemon
 from agent.core.membership.awaited import awaited_daemons
 from agent.core.membership.choice import (
     Choice,
@@ -16,6 +19,7 @@ from agent.core.membership.choice import (
     Request,
     Wish,
     choose,
+    pools_in_question,
     preferred_pool,
     request_in,
 )
@@ -57,6 +61,10 @@ class Situation(msgspec.Struct, frozen=True):
     searched: frozenset[str] = frozenset()
     # Pools that are created together arrive one by one, and the first join is for good.
     pools_are_settling: bool = False
+    # Why a Ready pod does not count yet, by its UID.
+    doubts: Mapping[str, Reason] = {}
+    # The predictions that a Ready pod proved wrong a moment ago. Its successor gets time to do the same.
+    disproved: frozenset[Code] = frozenset()
 
 
 class Target(Enum):
@@ -76,6 +84,8 @@ class Write(msgspec.Struct, frozen=True):
     patch: Json
     # To record once the write has succeeded.
     event: Event | None = None
+    # Whether the Node claims nothing untrue meanwhile, and nobody waits for this answer.
+    may_wait: bool = False
 
 
 class Decision(msgspec.Struct, frozen=True):
@@ -96,15 +106,21 @@ class Decision(msgspec.Struct, frozen=True):
     gaps: tuple[Reason, ...] = ()
     # The daemons that a pool in question requires, and that have no Ready pod here.
     awaited: tuple[Daemon, ...] = ()
+    # What the pools in question require.
+    required: tuple[RequiredDaemon, ...] = ()
+    # For each requirement of the node's own pool, the daemons whose pod could open the gate.
+    candidates: tuple[tuple[Daemon, ...], ...] = ()
 
 
 def decide(situation: Situation) -> Decision:
     decision, request = _decide(situation), request_in(situation.node.metadata.annotations)
     pods = situation.pods if isinstance(situation.pods, tuple) else ()
     requested = request.pool if request else None
+    view, member, catalog = decision.view, decision.owned.pool, situation.catalog
     return replace(
         decision,
-        awaited=awaited_daemons(decision.view, decision.owned.pool, requested, pods, situation.catalog),
+        awaited=awaited_daemons(view, member, requested, pods, catalog),
+        required=requirements_of(pools_in_question(catalog, member, requested), view, member),
     )
 
 
@@ -249,18 +265,20 @@ def _assess(situation: Situation, choice: Choice, last: Decision) -> Decision:
             last, reasons=finding.reasons, reads_pods=situation.pods in finding.gaps, certain=False
         )
     if finding.answer is Answer.NO or choice.admission is None:
-        return replace(
-            last, state=State.DEGRADED, reasons=(*finding.reasons, *_failures(situation, choice, last.view))
-        )
+        failures = _failures(situation, choice, last.view)
+        is_between_pods = not failures and all(each.code in situation.disproved for each in finding.reasons)
+        state = State.JOINED if is_between_pods and finding.reasons else State.DEGRADED
+        return replace(last, state=state, reasons=(*finding.reasons, *failures))
     if not choice.admission.candidates:
         return replace(last, state=State.READY)
     if not isinstance(situation.pods, tuple):
         gaps = (situation.pods,) if situation.pods else ()
         return replace(last, reasons=gaps, gaps=gaps, reads_pods=True, certain=False)
-    waiting = waiting_for(choice.admission.candidates, situation.pods, last.view, situation.events)
+    candidates = choice.admission.candidates
+    waiting = waiting_for(candidates, situation.pods, last.view, situation.events, situation.doubts)
     stuck = any(reason.code is Code.STARTUP_TAINT_DEADLOCK for reason in waiting)
     state = State.DEGRADED if stuck else State.JOINED if waiting else State.READY
-    return replace(last, state=state, reasons=waiting, reads_pods=True)
+    return replace(last, state=state, reasons=waiting, reads_pods=True, candidates=candidates)
 
 
 def _failures(situation: Situation, choice: Choice, view: NodeView) -> list[Reason]:
@@ -292,8 +310,16 @@ def _condition_write(situation: Situation, decision: Decision) -> Write | None:
         event = Event(wanted.reason, wanted.message, is_warning=decision.state is State.DEGRADED)
     elif previous and Code.REQUEST_REFUSED in recorded_codes(wanted) - recorded_codes(previous):
         event = Event(Code.REQUEST_REFUSED, wanted.message, is_warning=True)
+    is_answer = previous is not None and (
+        Code.REQUEST_REFUSED in recorded_codes(wanted) ^ recorded_codes(previous)
+    )
+    patch = {"status": {"conditions": [msgspec.to_builtins(wanted)]}}
     return Write(
-        CONDITION_STEP, Target.STATUS, {"status": {"conditions": [msgspec.to_builtins(wanted)]}}, event
+        CONDITION_STEP,
+        Target.STATUS,
+        patch,
+        event,
+        previous_state not in (None, State.READY) and not is_answer,
     )
 
 

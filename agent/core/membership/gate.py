@@ -1,6 +1,6 @@
 """Whether a member's required daemons really run, and what their pods show if not."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from agent.core.checks.targeting import explain_placement
 from agent.core.evaluation.diagnosis import diagnose
@@ -16,11 +16,12 @@ def waiting_for(
     pods: Sequence[Pod],
     node: NodeView,
     events: Sequence[WarningEvent] = (),
+    doubts: Mapping[str, Reason] | None = None,
 ) -> tuple[Reason, ...]:
-    """Empty once each requirement has a daemon with a Ready pod."""
+    """Empty once each requirement has a daemon with a Ready pod that is not in `doubts`, by its UID."""
     reasons = []
     for daemons in candidates:
-        obstacles = [_obstacle(daemon, pods, node, events) for daemon in daemons]
+        obstacles = [_obstacle(daemon, pods, node, events, doubts or {}) for daemon in daemons]
         if None not in obstacles:
             reasons += [
                 each.about(daemon.ref) for daemon, each in zip(daemons, obstacles, strict=True) if each
@@ -29,11 +30,17 @@ def waiting_for(
 
 
 def _obstacle(
-    daemon: Daemon, pods: Sequence[Pod], node: NodeView, events: Sequence[WarningEvent]
+    daemon: Daemon,
+    pods: Sequence[Pod],
+    node: NodeView,
+    events: Sequence[WarningEvent],
+    doubts: Mapping[str, Reason],
 ) -> Reason | None:
     own = [pod for pod in pods if pod.controller_uid == daemon.uid and not pod.metadata.deletion_timestamp]
-    if any(is_ready(pod.status.conditions) for pod in own):
+    if any(is_ready(pod.status.conditions) and pod.metadata.uid not in doubts for pod in own):
         return None
+    if doubted := [doubts[pod.metadata.uid] for pod in own if pod.metadata.uid in doubts]:
+        return doubted[0]
     if own:
         pod = min(own, key=lambda pod: (not pod.spec.node_name, pod.metadata.name))
         return diagnose(pod, [each for each in events if each.involved_object.uid == pod.metadata.uid])

@@ -110,6 +110,7 @@ class Daemon(msgspec.Struct, frozen=True, gc=False):
     invocations: tuple[Invocation, ...] = ()
     # With the OnDelete strategy, a new template replaces no pod.
     rolls_out: bool = True
+    min_ready_seconds: int = 0
 
     @property
     def ref(self) -> str:

@@ -278,10 +278,11 @@ class PodTemplate(Wire, frozen=True):
 
 class DaemonSetSpec(Wire, frozen=True):
     OPEN = True
-    IGNORED = "updateStrategy minReadySeconds revisionHistoryLimit"
+    IGNORED = "updateStrategy revisionHistoryLimit"
     NOUN = "DaemonSet"
     template: PodTemplate
     selector: LabelSelector = LabelSelector()
+    min_ready_seconds: int = 0
 
 
 class DaemonSet(Wire, frozen=True):
@@ -295,11 +296,13 @@ class StateDetail(Wire, frozen=True):
     reason: str = ""
     message: str = ""
     exit_code: int = 0
+    started_at: str | None = None
 
 
 class ContainerState(Wire, frozen=True):
     waiting: StateDetail | None = None
     terminated: StateDetail | None = None
+    running: StateDetail | None = None
 
 
 class ContainerStatus(Wire, frozen=True):

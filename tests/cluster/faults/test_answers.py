@@ -51,7 +51,7 @@ def test_one_unreadable_list_is_unknown_and_not_empty(veteran, name, resource):
     proxy, mark = veteran.proxy, len(veteran.proxy.calls)
     with veteran.unharmed():
         proxy.inject(fault, resource=resource)
-        if resource == "pools":
+        if resource != "daemonsets":
             proxy.cut()
         else:
             veteran.cluster.patch(f"{POOLS}/{POOL}", {"spec": {"priority": mark}})

@@ -35,8 +35,10 @@ def test_hundred_kills_at_random_moments_never_leave_half_a_membership(ordeal):
         for life in range(KILLS):
             wanted = "green" if cluster.labels(name).get(POOL_LABEL) == "blue" else "blue"
             cluster.patch_node(name, annotations={REQUESTED_POOL: wanted, REQUEST_ID: str(life)})
-            # The seventh is the write, after two lists, two watches, the DaemonSets and the profiles.
-            enough = proxy.signal_after(chance.choice((1, 3, 6, 7, 7, 7)))
+            # Two lists and two watches come first, then three requests each for DaemonSets and profiles.
+            enough = proxy.signal_after(chance.choice((1, 3, 10, 11, 11, 11)))
+            # The API server keeps little history.
+            history.versions()
             agents.start()
             assert enough.wait(DEADLINE_SECONDS), (ordeal.folder / "lives.log").read_text()[-3000:]
             time.sleep(chance.uniform(0, 0.04))

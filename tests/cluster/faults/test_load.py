@@ -1,61 +1,98 @@
 """What an agent asks of the API server when nothing is wrong."""
 
+import re
+
 from tests.lab import objects, realistic
+from tests.lab.agents import codes
 from tests.lab.cluster import POOLS, REPORTS
 from tests.lab.fault_proxy import answer
 from tests.lab.ordeal import POOL
 from tests.lab.waiting import wait_for
 
 RESYNC = {"NODEMUSTER_RESYNC_SECONDS": 1}
+LOGS = "/apis/apps/v1/namespaces/default/daemonsets/logs"
 
 
-def test_reads_are_narrowed_to_the_own_node_and_daemon_sets_are_never_watched(ordeal):
+def test_reads_of_nodes_and_pods_are_narrowed_to_the_own_node(ordeal):
     for index in range(20):
         ordeal.cluster.create(realistic.node(index))
     ordeal.join()
-    reads = {
-        (call.verb, call.resource, call.query.get("fieldSelector"))
+    selectors = {
+        (call.resource, call.query["fieldSelector"].removesuffix(",metadata.name=-"))
         for call in ordeal.proxy.calls
-        if call.verb in ("list", "watch")
+        if call.resource in ("nodes", "pods") and not call.is_write
     }
-    own_node, own_pods = f"metadata.name={ordeal.name}", f"spec.nodeName={ordeal.name}"
-    before_the_join = {("list", each, None) for each in ("limitranges", "resourcequotas", "priorityclasses")}
-    own_events = {each for each in reads if each[1] == "events" and "involvedObject.uid=" in each[2]}
-    assert reads - own_events - {("watch", "pods", own_pods), *before_the_join} == {
-        ("list", "nodes", own_node),
-        ("watch", "nodes", own_node),
-        ("list", "pools", None),
-        ("watch", "pools", None),
-        ("list", "pods", own_pods),
-        ("list", "daemonsets", None),
-        ("list", "daemonprofiles", None),
-    }
+    assert selectors == {("nodes", f"metadata.name={ordeal.name}"), ("pods", f"spec.nodeName={ordeal.name}")}
 
 
-def test_idle_member_writes_nothing_and_reads_its_pods_from_the_cache(ordeal):
-    ordeal.join(ordeal.state_dir, env=RESYNC)
-    proxy, saved = ordeal.proxy, ordeal.folder / "state/status.json"
-    wait_for(
-        lambda: [each for each in ordeal.cluster.list(REPORTS) if each["status"]["state"] == "Ready"],
-        "its report",
-    )
-    proxy.wait_for_calls(1, "list", "daemonsets", since=len(proxy.calls))
-    mark, before = len(proxy.calls), saved.stat()
-    lists = proxy.wait_for_calls(2, "list", "pods", since=mark)
-    assert {call.query.get("resourceVersion") for call in lists} == {"0"}
-    assert {call.resource for call in proxy.calls[mark:]} == {"daemonsets", "daemonprofiles", "pods"}
-    assert not proxy.writes(mark)
+def wait_for_passes(agent, count):
+    def passes():
+        return float(re.search(r"(?m)^nodemuster_passes_total (.*)", agent.get("/metrics").text)[1])
+
+    wanted = passes() + count
+    wait_for(lambda: passes() >= wanted, f"{count} more passes")
+
+
+def wait_for_silence(ordeal):
+    """Until several resyncs in a row have asked for nothing."""
+
+    def is_silent():
+        mark = len(ordeal.proxy.calls)
+        wait_for_passes(ordeal.agent, 3)
+        return len(ordeal.proxy.calls) == mark
+
+    wait_for(is_silent, "silence", detail=lambda: [(c.verb, c.resource) for c in ordeal.proxy.calls[-20:]])
+
+
+def test_an_idle_member_asks_for_nothing_and_still_sees_an_annotation_and_a_profile(ordeal):
+    agent, cluster = ordeal.join(ordeal.state_dir, env=RESYNC), ordeal.cluster
+    wait_for(lambda: [each for each in cluster.list(REPORTS) if each["status"]["state"] == "Ready"])
+    saved = ordeal.folder / "state/status.json"
+    wait_for_silence(ordeal)
+    before = saved.stat()
+    wait_for_silence(ordeal)
     assert (saved.stat().st_ino, saved.stat().st_mtime_ns) == (before.st_ino, before.st_mtime_ns)
 
+    rules = cluster.create(objects.profile("needs-more", {"needs": "example.com/fast"}))
+    agent.wait_for_state("Degraded")
+    wait_for_silence(ordeal)
+    cluster.delete(rules)
+    agent.wait_for_state("Ready")
+    cluster.patch(LOGS, {"metadata": {"annotations": {"nodemuster.io/platforms": "linux/s390x"}}})
+    agent.wait_for_state("Degraded")
 
-def test_cached_list_of_pods_is_checked_before_it_changes_anything(ordeal):
-    ordeal.join(env=RESYNC)
+
+def test_a_refused_node_asks_for_nothing_and_joins_once_its_daemon_set_is_fixed(ordeal):
+    ordeal.add_objects()
+    ordeal.cluster.patch(LOGS, {"metadata": {"annotations": {"nodemuster.io/platforms": "linux/s390x"}}})
+    ordeal.start().wait_for_state("Pending")
+    wait_for_silence(ordeal)
+    ordeal.cluster.patch(LOGS, {"metadata": {"annotations": None}})
+    ordeal.run_daemon()
+
+
+def test_without_the_grant_to_watch_daemon_sets_it_polls(ordeal):
+    ordeal.proxy.inject(answer(403), "watch", "daemonsets")
+    agent = ordeal.join(env=RESYNC)
+    ordeal.cluster.patch(LOGS, {"metadata": {"annotations": {"nodemuster.io/platforms": "linux/s390x"}}})
+    assert "ApiForbidden" not in codes(agent.wait_for_state("Degraded"))
+
+
+def test_a_storm_of_daemon_set_statuses_reaches_an_agent_as_one_short_watch(ordeal):
+    ordeal.join()
     mark = len(ordeal.proxy.calls)
-    with ordeal.unharmed():
-        lagging = answer(200, {"metadata": {"resourceVersion": "1"}, "items": []})
-        ordeal.proxy.inject(lagging, "list", "pods", where=lambda call: "resourceVersion" in call.query)
-        ordeal.proxy.wait_for_calls(3, "list", "pods", since=mark)
-        assert any(call.was_broken for call in ordeal.proxy.calls) and not ordeal.proxy.writes(mark)
+    for number in range(200):
+        ordeal.cluster.patch(f"{LOGS}/status", {"status": {"collisionCount": number}})
+    assert not [call for call in ordeal.proxy.calls[mark:] if call.resource != "nodereports"]
+    assert sum(call.size for call in ordeal.proxy.seen("watch", "daemonsets")) < 20_000
+
+
+def test_a_pools_edit_reads_only_the_daemon_sets_that_it_requires(ordeal):
+    ordeal.join()
+    mark = len(ordeal.proxy.calls)
+    ordeal.prove_recovery()
+    lists = ordeal.proxy.seen("list", "daemonsets", mark)
+    assert {call.query.get("fieldSelector") for call in lists} == {"metadata.name=logs"}
 
 
 def test_edits_that_cannot_matter_to_a_member_cause_no_read(ordeal):
