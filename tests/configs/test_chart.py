@@ -9,7 +9,7 @@ from agent.fleet.policy import allowed_taints_in
 from agent.inputs.manifests import load
 from agent.inputs.settings import load_settings
 from tests.lab import PROJECT
-from tests.lab.helm import CHART, MAJORS, Helm, by_kind_and_name
+from tests.lab.helm import CHART, MAJORS, Helm, by_kind_and_name, with_each_helm
 from tests.lab.overlays import NAMESPACE, documented, overlay
 from tests.lab.sandbox import run
 from tests.lab.tools import kubernetes_tool
@@ -31,9 +31,9 @@ EVERYTHING = EVERY_COMPONENT | {
 }
 
 
-@pytest.fixture(params=MAJORS, ids="helm-{}".format)
+@pytest.fixture
 def helm(request, tmp_path):
-    return Helm(request.param, tmp_path)
+    return Helm(getattr(request, "param", MAJORS[-1]), tmp_path)
 
 
 def pod_of(rendered, kind="DaemonSet", name="nodemuster"):
@@ -48,6 +48,7 @@ def test_the_generated_files_are_up_to_date():
     assert set((CHART / "files").iterdir()) <= set(generated)
 
 
+@with_each_helm
 def test_it_passes_lint(helm):
     helm.run("lint", "--strict", CHART)
     helm.run("lint", "--strict", CHART, "-f-", input=yaml.safe_dump(EVERYTHING))
@@ -82,6 +83,7 @@ def comparable(objects):
 @pytest.mark.parametrize(
     ("components", "values"), [((), {}), (COMPONENTS, EVERY_COMPONENT)], ids=["none", "all"]
 )
+@with_each_helm
 def test_it_equals_the_kustomize_manifests(helm, components, values, control_plane_installed, tmp_path):
     built = by_kind_and_name(
         run(kubernetes_tool("kubectl"), "kustomize", overlay(tmp_path, *components)).stdout
@@ -95,6 +97,7 @@ def test_every_component_has_its_value():
     assert {each.name for each in (PROJECT / "configs/kubernetes/components").iterdir()} == set(COMPONENTS)
 
 
+@with_each_helm
 def test_it_renders_the_same_each_time_and_without_hooks(helm):
     first = helm.template(EVERYTHING).stdout
     assert helm.template(EVERYTHING, "--is-upgrade", "--api-versions=nodemuster.io/v1/Pool").stdout == first

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import pytest
 import yaml
 
 from tests.lab import PROJECT
@@ -11,6 +12,8 @@ from tests.lab.tools import MissingToolError, conda_bin
 
 CHART = PROJECT / "configs/helm/nodemuster"
 MAJORS = (3, 4)
+# For a test whose fixture `helm` takes the major version.
+with_each_helm = pytest.mark.parametrize("helm", MAJORS, indirect=True, ids="helm-{}".format)
 
 
 def helm_program(major):
@@ -40,6 +43,10 @@ class Helm:
         """Or upgrades."""
         flags = ("--install", "--create-namespace", "-f-", *flags)
         return self.run("upgrade", self.release, chart, *flags, input=json.dumps(values))
+
+    def package(self, chart, folder):
+        self.run("package", chart, f"--destination={folder}")
+        return next(Path(folder).glob("*.tgz"))
 
     def uninstall(self, *flags):
         self.run("uninstall", self.release, *flags)

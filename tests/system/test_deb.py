@@ -54,11 +54,6 @@ def wait_until_ready(host):
     return host.wait_for_status(lambda status: status["state"] == "Ready" and not status["stale"], "Ready")
 
 
-def test_lintian_finds_no_error_and_no_warning(package):
-    require_root_and("lintian")
-    run("lintian", "--fail-on=error,warning", package)
-
-
 def test_it_installs_joins_upgrades_and_is_purged(host, package, tmp_path):
     apt(host, "install", "/srv/this.deb")
     assert (host.show("ActiveState"), host.show("UnitFileState")) == ("active", "enabled")

@@ -17,6 +17,9 @@ from tests.lab.one_node import AGENTS, NODE, PATIENCE, one_node
 from tests.lab.overlays import NAMESPACE, documented
 from tests.lab.sandbox import run
 
+# The first test builds two images.
+pytestmark = pytest.mark.timeout(1200)
+
 RELEASED_COMMIT, RELEASED_VERSION = "280a405", "0.1.0"
 TIER = {"example.com/tier": "edge"}
 TAINT = objects.taint("nodemuster.io/dedicated=edge:NoSchedule")
@@ -148,7 +151,7 @@ def test_the_chart_installs_upgrades_and_uninstalls_on_a_node_like_talos(archive
         added = {"nodemuster.io/stack": "green", "example.com/new": "a"}
         lab.wait(lambda: cluster.labels(NODE).items() >= added.items(), "the new labels")
 
-        helm.uninstall()
-        lab.wait(lambda: not cluster.list(PODS, labelSelector=AGENTS), "the agent to go")
+        helm.uninstall("--cascade=foreground", "--wait")
+        assert cluster.list(PODS, labelSelector=AGENTS) == []
         member.assert_undisturbed()
         assert [each["metadata"]["name"] for each in cluster.list(POOLS)] == ["edge"]

@@ -10,7 +10,7 @@ from tests.lab.agents import nodemuster
 from tests.lab.cluster import CRDS, NODES, POOLS, PROFILES, STRATEGIC
 from tests.lab.control_plane import ControlPlane
 from tests.lab.distributions import add_privileged_namespace, strict_admission, wait_for_event
-from tests.lab.helm import CHART, MAJORS, Helm
+from tests.lab.helm import CHART, MAJORS, Helm, with_each_helm
 from tests.lab.overlays import MANIFESTS, NAMESPACE
 from tests.lab.waiting import wait_for
 
@@ -27,10 +27,10 @@ def plane(control_plane_installed, tmp_path_factory):
         yield started
 
 
-@pytest.fixture(params=MAJORS, ids="helm-{}".format)
+@pytest.fixture
 def helm(request, plane, tmp_path):
     """For a cluster that has never seen nodemuster."""
-    helm = Helm(request.param, tmp_path, plane.kubeconfig)
+    helm = Helm(getattr(request, "param", MAJORS[-1]), tmp_path, plane.kubeconfig)
     yield helm
     helm.uninstall("--ignore-not-found")
     plane.cluster.clear()
@@ -50,6 +50,7 @@ def with_edge(**spec):
     return VALUES | {"pools": VALUES["pools"] | {"edge": spec}}
 
 
+@with_each_helm
 def test_pools_are_made_at_once_follow_each_upgrade_and_outlive_the_release(helm, plane, tmp_path):
     helm.install(VALUES)
     assert pools(plane)["edge"]["spec"]["labels"] == EDGE["labels"]
@@ -65,7 +66,7 @@ def test_pools_are_made_at_once_follow_each_upgrade_and_outlive_the_release(helm
     later = shutil.copytree(CHART, tmp_path / "later")
     crds = later / "files/crd.yaml"
     crds.write_text(crds.read_text().replace("singular: pool}", "singular: pool, shortNames: [later]}"))
-    helm.install(with_edge(priority=1), chart=later)
+    helm.install(with_edge(priority=1), chart=helm.package(later, tmp_path))
     assert plane.cluster.get(f"{CRDS}/pools.nodemuster.io")["spec"]["names"]["shortNames"] == ["later"]
     assert (pools(plane)["edge"]["spec"], uids(plane)) == ({"priority": 1}, second)
 
@@ -98,6 +99,7 @@ def test_in_another_namespace_the_policy_binds_the_agent_and_the_commands_find_i
     assert "does not let an agent change the taint gpu" in said.stdout + said.stderr
 
 
+@with_each_helm
 def test_the_manifests_get_pods_by_their_quota_and_the_chart_can_take_over(helm, plane):
     cluster, agents = plane.cluster, f"{NAMESPACE}/nodemuster"
     cluster.kubectl("apply", "-k", MANIFESTS)
@@ -115,7 +117,6 @@ def test_the_manifests_get_pods_by_their_quota_and_the_chart_can_take_over(helm,
     assert "'dedicated'" in cluster.get(f"{POLICIES}/nodemuster-agent")["spec"]["variables"][0]["expression"]
 
 
-@pytest.mark.parametrize("helm", [4], indirect=True)
 def test_without_the_quota_the_agent_gets_no_pod(helm, plane):
     plane.cluster.add_node(objects.node("a"))
     helm.install({"criticalQuota": {"enabled": False}})
