@@ -12,8 +12,10 @@ from tests.lab.agents import codes, messages
 from tests.lab.cluster import REPORTS
 from tests.lab.control_plane import ControlPlane
 from tests.lab.debian import debian_root
+from tests.lab.processes import kill, spawn
 from tests.lab.sandbox import HOST_IP, closed_network, run
 from tests.lab.systemd_host import SystemdHost
+from tests.lab.tools import kubernetes_tool
 
 NODE = "edge-1"
 INSTALLER = "/srv/the bundle/install.sh"
@@ -300,16 +302,28 @@ def test_it_takes_over_an_environment_made_in_place_and_finds_k3s(host):
     host.wait_for_status(lambda status: k3s in messages(status), "k3s's path")
 
 
-def test_on_a_node_that_openyurt_converted_it_reads_the_kubelets_new_kubeconfig(host, plane):
-    issue_certificate(host, plane, 1)
-    files = dict.fromkeys(("client-certificate", "client-key"), f"{PKI}/kubelet-client-current.pem")
-    host.write(OPENYURT, plane.kubeconfig_for("kubelet", files).read_bytes(), 0o600)
+def test_on_a_node_that_openyurt_converted_it_joins_through_the_hub(host, plane, tmp_path):
+    """`kubectl proxy` stands for YurtHub: plain HTTP on loopback, with the node's credential."""
+    credential = plane.kubeconfig_as(f"system:node:{NODE}", "system:nodes")
+    command = [kubernetes_tool("kubectl"), f"--kubeconfig={credential}", "proxy", "--port=10261"]
+    kubeconfig = {
+        "current-context": "hub",
+        "contexts": [{"name": "hub", "context": {"cluster": "hub", "user": "undefined"}}],
+        "clusters": [{"name": "hub", "cluster": {"server": "http://127.0.0.1:10261"}}],
+    }
+    host.write(OPENYURT, json.dumps(kubeconfig), 0o600)
     host.path(OPENYURT).parent.chmod(0o700)
     host.write(KUBEADM, "left from before the conversion", 0o600)
     host.path(CONFIG).unlink()
-    host.run(INSTALLER, "install")
-    assert OPENYURT in host.path(CONFIG).read_text()
-    wait_for_state(host, "Pending")
+    plane.cluster.create(objects.pool("edge"))
+    hub = spawn(command, tmp_path / "hub.log")
+    try:
+        host.run(INSTALLER, "install")
+        assert OPENYURT in host.path(CONFIG).read_text()
+        wait_for_state(host, "Ready")
+    finally:
+        kill(hub)
+    assert plane.cluster.labels(NODE)["nodemuster.io/pool"] == "edge"
 
 
 def test_uninstall_keeps_the_config_and_purge_leaves_nothing(host):
