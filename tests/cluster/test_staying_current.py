@@ -77,9 +77,7 @@ def test_a_rolling_update_raises_no_alert(cluster, name, agent):
     cluster.run_pod(cluster.wait_for_pod("default/logs", name))
     agent.wait_for_state("Ready")
     assert "Degraded" not in states(agent)
-    assert [
-        each for each in cluster.list(EVENTS, fieldSelector="type=Warning,involvedObject.kind=Node")
-    ] == []
+    assert list(cluster.list(EVENTS, fieldSelector="type=Warning,involvedObject.kind=Node")) == []
 
 
 def test_a_flapping_pod_moves_the_gate_each_time_and_the_node_ever_less(plane, cluster, name, agent):

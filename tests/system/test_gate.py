@@ -71,7 +71,8 @@ def test_the_gate_follows_a_dying_pod_and_trusts_no_status_from_before_a_reboot(
             agent.kill()
             kubelet.__exit__()
 
-        assert (before := pod_status())["ready"]
+        before = pod_status()
+        assert before["ready"]
         kubelet = boot("second")
         with agent_of("second") as agent:
             agent.wait_for_code("BootIdMismatch")
