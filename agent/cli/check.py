@@ -115,7 +115,7 @@ def command(
         catalog = msgspec.structs.replace(catalog, daemons=with_image_offers(catalog.daemons, mirrors))
 
     forecasts = [
-        forecast(each, catalog.daemons)
+        forecast(each, catalog.daemons, catalog.pools)
         for each in catalog.karpenter_pools
         if only in (None, PoolRef(each.name, keys.KARPENTER_GROUP))
     ]

@@ -154,3 +154,9 @@ def forecasts(pools: Iterable[Forecast], *, each_daemon: bool) -> None:
         ):
             line(f"  {daemon.lands:<8}{daemon.namespace}/{daemon.name} ({wording.requests(daemon.requests)})")
             reason_lines(daemon.reasons, 6)
+        warnings = (
+            each.about(f"{daemon.namespace}/{daemon.name}")
+            for daemon in pool.daemon_sets
+            for each in daemon.warnings
+        )
+        reason_lines((*pool.warnings, *warnings), 2, "warning: ")

@@ -17,12 +17,15 @@ from tests.lab.judging import catalog, judge_pool
 from tests.lab.objects import daemon_set, karpenter_pool, node, pool, taint, term, yurt_pool
 
 ARCH = "kubernetes.io/arch"
+ZONE = "topology.kubernetes.io/zone"
 CPUS = "karpenter.k8s.aws/instance-cpu"
 
 
 def forecast(*objects):
     judged_by = catalog(*objects)
-    return msgspec.to_builtins(forecasting.forecast(judged_by.karpenter_pools[0], judged_by.daemons))
+    return msgspec.to_builtins(
+        forecasting.forecast(judged_by.karpenter_pools[0], judged_by.daemons, judged_by.pools)
+    )
 
 
 def test_a_pool_is_judged_with_what_openyurt_would_add():
@@ -31,6 +34,59 @@ def test_a_pool_is_judged_with_what_openyurt_would_add():
     assert judge_pool(node("n"), daemon_set("a", nodeSelector=wanted), edge, site)["admitted"] == "yes"
     tainted = yurt_pool("site", taints=[taint("site:NoSchedule")])
     assert codes(judge_pool(node("n"), daemon_set("a"), edge, tainted)) == {"TaintNotTolerated"}
+
+
+@pytest.mark.parametrize(
+    ("version", "selects", "admitted"),
+    [
+        ("v1beta2", {ZONE: "eu-1a"}, "yes"),
+        ("v1beta2", {ZONE: "site"}, "no"),
+        ("v1beta2", {"openyurt.io/is-edge-worker": "true"}, "yes"),
+        ("v1beta1", {"openyurt.io/is-edge-worker": "true"}, "no"),
+    ],
+)
+def test_a_member_keeps_its_zone_and_becomes_an_edge_worker_only_from_1_7(version, selects, admitted):
+    objects = daemon_set("a", nodeSelector=selects), pool("edge", requires=["a"], openYurtNodePool="site")
+    assert (
+        judge_pool(node("n", {ZONE: "eu-1a"}), *objects, yurt_pool("site", version))["admitted"] == admitted
+    )
+
+
+def test_karpenters_not_in_may_have_no_values():
+    assert judge_pool(node("n"), karpenter_pool("k", (ARCH, "NotIn")))["admitted"] == "yes"
+
+
+@pytest.mark.parametrize(
+    ("pod", "is_left_out"),
+    [
+        ({"nodeSelector": {"nodemuster.io/pool": "edge"}}, True),
+        ({"terms": [term(("nodemuster.io/cpu-level", "Gt", "2")), term(("rack", "Exists"))]}, True),
+        ({"terms": [term(("nodemuster.io/board", "Exists")), term((ARCH, "In", "arm64"))]}, False),
+        ({"terms": [term(("nodemuster.io/page-size", "NotIn", "65536"))]}, False),
+        ({"nodeSelector": {"nodemuster.io/site": "cloud"}}, False),
+        ({"nodeSelector": {"nodemuster.io/pool": "edge", "rack": "a"}}, False),
+    ],
+)
+def test_a_forecast_warns_of_a_daemon_that_karpenter_makes_no_room_for(pod, is_left_out):
+    node_pool = karpenter_pool("k", labels={"nodemuster.io/site": "cloud"})
+    (verdict,) = forecast(node_pool, daemon_set("a", **pod))["daemonSets"]
+    assert [each["code"] for each in verdict["warnings"]] == ["NotInOverhead"] * is_left_out
+
+
+@pytest.mark.parametrize("field", ["startupTaints", "taints"])
+def test_the_startup_taint_belongs_under_startup_taints_and_a_required_daemon_must_tolerate_it(field):
+    found = forecast(
+        karpenter_pool("k", **{field: [taint("nodemuster.io/not-ready:NoSchedule")]}),
+        pool("edge", requires=["a", "b"]),
+        daemon_set("a"),
+        daemon_set("b", tolerations=[{"operator": "Exists"}]),
+        daemon_set("c"),
+    )
+    assert [each["code"] for each in found["warnings"]] == ["StartupTaintMisplaced"] * (field == "taints")
+    assert [(each["lands"], codes(each)) for each in found["daemonSets"]] == [
+        ("must", {"StartupTaintDeadlock"}),
+        *[("must", set())] * 2,
+    ]
 
 
 def test_the_node_pool_must_exist_and_be_the_nodes_only_one():

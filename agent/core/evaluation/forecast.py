@@ -5,13 +5,17 @@ which makes the search over all possible nodes finite and exact.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
+
+from msgspec.structs import replace
 
 from agent.core import keys
 from agent.core.checks.targeting import untolerated_taints
+from agent.core.evaluation.pool_admission import deadlock
 from agent.core.evaluation.verdicts import requests_of
 from agent.core.kinds.karpenter_node_pool import KarpenterPool, constraints_of, current_key
+from agent.core.kinds.pool import Pool
 from agent.core.model.daemons import Daemon
 from agent.core.model.nodes import NodeView
 from agent.core.model.selectors import COMPARISONS, Requirement, Selector, format_selector
@@ -36,6 +40,12 @@ _ALWAYS_SET = (
 # Labels that may appear unasked. Any other one is absent unless the pool sets it, as Karpenter assumes too.
 _OPEN_PREFIXES = ("karpenter.", "topology.", "node.kubernetes.io/", "kubernetes.azure.com/", keys.PREFIX)
 
+_MISPLACED = Reason(
+    Code.STARTUP_TAINT_MISPLACED,
+    f"{keys.STARTUP_TAINT} is under taints, so Karpenter makes no node for a pod that does not tolerate it; "
+    "move it to startupTaints",
+)
+
 Domains = dict[str, frozenset[str | None]]
 # One way for a daemon to be targeted: the values that each undecided label may have.
 Way = Domains
@@ -53,6 +63,7 @@ class DaemonForecast(Report, frozen=True):
     lands: Landing
     requests: Requests
     reasons: tuple[Reason, ...] = ()
+    warnings: tuple[Reason, ...] = ()
 
 
 class Forecast(Report, frozen=True):
@@ -61,18 +72,50 @@ class Forecast(Report, frozen=True):
     daemon_sets: tuple[DaemonForecast, ...]
     # Each figure is the most that any one node could carry.
     overhead: Overhead
+    warnings: tuple[Reason, ...] = ()
 
 
-def forecast(pool: KarpenterPool, daemons: Sequence[Daemon]) -> Forecast:
+def forecast(pool: KarpenterPool, daemons: Sequence[Daemon], pools: Sequence[Pool] = ()) -> Forecast:
     domains = _domains(pool, (each for daemon in daemons for term in _terms(daemon) for each in term))
     judged = [_judge(daemon, pool, domains) for daemon in daemons]
+    verdicts = tuple(
+        replace(verdict, warnings=tuple(_warnings(daemon, pool, domains, pools))) if ways else verdict
+        for daemon, (verdict, ways) in zip(daemons, judged, strict=True)
+    )
 
     def worst(resource: str) -> int:
         loads = (1 if resource == "pods" else daemon.requests.get(resource, 0) for daemon in daemons)
         return _heaviest([(load, ways) for load, (_, ways) in zip(loads, judged, strict=True)], domains)
 
     overhead = Overhead(worst("cpu"), worst("memory"), worst("pods"))
-    return Forecast(pool.name, keys.KARPENTER_GROUP, tuple(each for each, _ in judged), overhead)
+    warnings = (_MISPLACED,) if pool.misplaces_startup_taint else ()
+    return Forecast(pool.name, keys.KARPENTER_GROUP, verdicts, overhead, warnings)
+
+
+def _warnings(
+    daemon: Daemon, pool: KarpenterPool, domains: Domains, pools: Sequence[Pool]
+) -> Iterator[Reason]:
+    """For a daemon that may land. Karpenter counts it if any term holds without the agent's labels."""
+    defined = {each.key for each in constraints_of(pool)}
+    undefined = [
+        {each.key for each in term if each.key.startswith(keys.PREFIX) and not each.holds(None)} - defined
+        for term in _terms(daemon)
+        if all(_narrow(term, domains).values())
+    ]
+    if undefined and all(undefined):
+        yield Reason(
+            Code.NOT_IN_OVERHEAD,
+            f"it selects {', '.join(sorted(undefined[0]))}, which this NodePool does not define, "
+            "so Karpenter leaves it out when it sizes a node; select a label that Karpenter knows, "
+            "or keep room for it in the kubelet's reserved resources",
+        )
+    is_required = any(required.picks(daemon) for each in pools for required in each.required)
+    if (
+        is_required
+        and not daemon.problem
+        and (stuck := deadlock(daemon, NodeView("", {}, pool.startup_taints)))
+    ):
+        yield stuck
 
 
 def _terms(daemon: Daemon) -> list[Selector]:

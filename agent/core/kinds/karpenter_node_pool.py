@@ -77,6 +77,8 @@ class KarpenterPool(msgspec.Struct, frozen=True):
     startup_taints: tuple[Taint, ...] = ()
     # The node class's API group, which is also the domain of its provider's labels.
     provider: str = ""
+    # Whether nodemuster's startup taint is written under `taints`. It is in `startup_taints` either way.
+    misplaces_startup_taint: bool = False
 
 
 def current_key(key: str) -> str:
@@ -93,20 +95,24 @@ def read_karpenter_pool(data: Json) -> KarpenterPool:
         where = (*path, "requirements", index)
         require_choice((*where, "operator"), written.operator, (*SET_OPERATORS, *COMPARISONS))
         requirements.append(Requirement(current_key(written.key), written.operator, written.values))
-        if flaw := flaw_in(requirements[-1]):
+        # Unlike a pod's, this NotIn may have no values.
+        is_open = written.operator == "NotIn" and not written.values
+        if flaw := flaw_in(Requirement(written.key, "Exists") if is_open else requirements[-1]):
             raise FieldError(where, f"is invalid: {flaw}")
     for key, value in template.metadata.labels.items():
         require_label(("spec", "template", "metadata", "labels", key), key, value)
     require_valid_taints((*path, "taints"), spec.taints)
     require_valid_taints((*path, "startupTaints"), spec.startup_taints)
+    misplaced = tuple(each for each in spec.taints if each.key == keys.STARTUP_TAINT)
     return KarpenterPool(
         name,
         document.spec.weight,
         tuple(requirements),
         template.metadata.labels,
-        spec.taints,
-        spec.startup_taints,
+        tuple(each for each in spec.taints if each not in misplaced),
+        (*spec.startup_taints, *misplaced),
         spec.node_class_ref.group,
+        bool(misplaced),
     )
 
 

@@ -17,8 +17,7 @@ from agent.core.results.reasons import FINE, Code, Finding, no
 
 _EDGE_WORKER = "openyurt.io/is-edge-worker"
 _HOST_NETWORK = "nodepool.openyurt.io/hostnetwork"
-_ZONE = "topology.kubernetes.io/zone"
-# Served by releases before 1.7, which set no zone.
+# Served by releases before 1.7, in which a join does not make the node an edge worker.
 _OLD_VERSIONS = ("v1alpha1", "v1beta1")
 
 
@@ -57,9 +56,8 @@ def read_yurt_pool(data: Json) -> YurtPool:
     require_valid_taints(("spec", "taints"), spec.taints)
     labels = {_HOST_NETWORK: "true"} if spec.host_network else {}
     # OpenYurt's webhook defaults the type to Edge.
-    if spec.type != "Cloud":
+    if spec.type != "Cloud" and not document.api_version.endswith(_OLD_VERSIONS):
         labels[_EDGE_WORKER] = "true"
-        labels |= {} if document.api_version.endswith(_OLD_VERSIONS) else {_ZONE: name}
     return YurtPool(name, {**labels, **spec.labels, keys.YURT_POOL: name}, spec.taints)
 
 

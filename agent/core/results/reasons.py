@@ -103,6 +103,8 @@ class Code(StrEnum):
     NODE_POOL_CONFLICT = "NodePoolConflict"
     REQUIREMENT_NOT_MET = "RequirementNotMet"
     DEPENDS_ON_NODE = "DependsOnNode"
+    NOT_IN_OVERHEAD = "NotInOverhead"
+    STARTUP_TAINT_MISPLACED = "StartupTaintMisplaced"
     # Membership
     NO_POOLS = "NoPools"
     POOL_NOT_FOUND = "PoolNotFound"
