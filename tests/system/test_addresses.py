@@ -126,7 +126,7 @@ class TestRoutes:
         [
             ["route add default nexthop via 192.0.2.1 nexthop via 203.0.113.1"],
             ["nexthop add id 1 via 192.0.2.1 dev eth1", "route add default nhid 1"],
-            ["route add default via inet6 fe80::1 dev eth1"],
+            ["route add 0.0.0.0/0 via inet6 fe80::1 dev eth1"],
         ],
         ids=["multipath", "nexthop-object", "ipv6-gateway"],
     )
@@ -153,6 +153,52 @@ class TestRoutes:
     def test_nothing_usable_is_no_address(self):
         add_link("docker0", "172.17.0.1/16", kind="bridge")
         assert (choose().ipv4, choose().ipv4_reason) == (None, "no usable IPv4 address")
+
+
+class TestUnnumberedLinks:
+    @pytest.mark.parametrize("route", ["via inet6 fe80::1 dev eth0", "via 169.254.0.1 dev eth0 onlink", None])
+    def test_the_only_global_address_is_taken_from_loopback(self, route):
+        add_link("eth0", "fe80::5/64 nodad")
+        add_link("docker0", "172.17.0.1/16", kind="bridge")
+        ip("address add 192.0.2.5/32 dev lo", "address add 2001:db8::5/128 dev lo nodad")
+        if route:
+            ip(f"route add 0.0.0.0/0 {route}")
+        assert (choose().ipv4, choose().ipv6) == ("192.0.2.5", "2001:db8::5")
+
+    @pytest.mark.parametrize("link", ["lo", "dummy0"])
+    def test_it_outranks_a_link_with_no_default_route_and_a_later_address(self, link):
+        add_link("eth0", "fe80::5/64 nodad")
+        add_link("mgmt0", "198.51.100.5/24")
+        add_link("dummy0")
+        ip(f"address add 192.0.2.5/32 dev {link}", f"address add 203.0.113.99/32 dev {link}")
+        ip("route add 0.0.0.0/0 via inet6 fe80::1 dev eth0")
+        assert choose().ipv4 == "192.0.2.5"
+
+    def test_a_service_address_on_loopback_never_replaces_a_links_own(self):
+        far = uplink()
+        ip("address add 203.0.113.99/32 dev lo")
+        assert choose().ipv4 == "192.0.2.5"
+        ip(f"link set {far} down")
+        assert choose().ipv4 is None
+
+
+class TestHypervisorNat:
+    @pytest.mark.parametrize(("own", "gateway"), [("10.0.2.15", "10.0.2.2"), ("192.168.5.15", "192.168.5.2")])
+    def test_a_second_link_is_preferred_and_otherwise_there_is_a_warning(self, own, gateway):
+        add_link("eth0", f"{own}/24")
+        ip(f"route add default via {gateway}")
+        alone = choose()
+        assert (alone.ipv4, [each.code for each in alone.warnings]) == (own, ["AddressShared"])
+        add_link("eth1", "192.168.56.11/24")
+        found = choose(after=alone)
+        assert (found.ipv4, found.warnings) == ("192.168.56.11", ()) and "NAT link" in reasons(found)[own]
+        by_kubelet = choose([own])
+        assert by_kubelet.ipv4 == own and "--node-ip" in by_kubelet.warnings[0].message
+
+    def test_the_same_address_on_a_real_network_is_fine(self):
+        add_link("eth1", "192.168.56.11/24")
+        uplink(address="10.0.2.15/24")
+        assert (choose().ipv4, choose().warnings) == ("10.0.2.15", ())
 
 
 class TestFloatingAddresses:

@@ -148,6 +148,7 @@ class Code(StrEnum):
     EMULATED = "Emulated"
     NO_MEMORY_CGROUP = "NoMemoryCgroup"
     ADDRESS_UNAVAILABLE = "AddressUnavailable"
+    ADDRESS_SHARED = "AddressShared"
     ADDRESS_FLAPPING = "AddressFlapping"
     CONDITION_FLAPPING = "ConditionFlapping"
     STALE_INTERNAL_IP = "StaleInternalIP"

@@ -11,7 +11,7 @@ import msgspec
 from agent.core.model.addresses import Addresses, usable_address
 from agent.core.results.reasons import Code, Reason
 from agent.host.network import netlink
-from agent.host.network.address_traits import Roles, defect_of, looks_floating
+from agent.host.network.address_traits import Roles, defect_of, looks_floating, nat_links
 from agent.host.network.netlink import Address, Link, Network, Route
 from agent.inputs.settings import AddressSettings
 
@@ -66,6 +66,12 @@ def choose_addresses(
         if wanted and not pick.address and (configured or family == 4):
             message = f"{pick.reason}; no IPv{family} address is reported until that changes"
             warnings.append(Reason(Code.ADDRESS_UNAVAILABLE, message))
+        if pick.address and not wanted and pick.address.link in candidates.behind_nat:
+            message = (
+                f"{pick.address.ip} is on the hypervisor's NAT link {pick.address.link.name}, so every such "
+                "machine has this address; give the kubelet the address of a second link, with --node-ip"
+            )
+            warnings.append(Reason(Code.ADDRESS_SHARED, message))
         # Some clouds list pods' addresses after the node's own, so only the first must be here.
         if kubelets and all(each.ip != kubelets[0] for each in network.addresses):
             message = f"the kubelet's InternalIP {kubelets[0]} is on no interface of this host"
@@ -103,6 +109,7 @@ class _Candidates:
         self._uplinks = {each.link for each in defaults}
         real = [each for each in self._working if each.is_routable and not looks_floating(each)]
         self._real = {each.link: each for each in reversed(real)}
+        self.behind_nat = nat_links(network)
 
     def by_rule(self, internal_ips: Sequence[str]) -> _Pick:
         for ip in internal_ips:
@@ -114,8 +121,15 @@ class _Candidates:
             each for each in self._working if not self._objection(each) and not self._roles.is_vpn(each.link)
         ]
         ordinary = [each for each in sound if not self._roles.of(each.link)]
+        if reachable := [each for each in ordinary if each.link not in self.behind_nat]:
+            sound, ordinary = [each for each in sound if each.link not in self.behind_nat], reachable
         # Inside a container or a nested node, a link with a container's name really is the way out.
         routed = list(filter(self._route_of, ordinary)) or list(filter(self._route_of, sound))
+        if not routed and (identities := self._identities()):
+            best = self._best(identities)
+            return _Pick(
+                best, f"the host's own address on {best.link.name}, since its routed links have none"
+            )
         if not (routed or ordinary):
             return _Pick(None, f"no usable IPv{self._family} address")
         best = self._best(routed or ordinary)
@@ -126,6 +140,22 @@ class _Candidates:
         if route.link != best.link.name:
             return _Pick(best, f"the source of the default route by {route.link}, on {best.link.name}{kept}")
         return _Pick(best, f"{route.link} has a default route with metric {route.metric}{kept}")
+
+    def _identities(self) -> list[Address]:
+        """A host whose routed links are unnumbered keeps its address on the loopback link, or a dummy one."""
+        usable = [each for each in self._defects if each.is_routable and usable_address(each.ip, each.family)]
+        parked = [each for each in usable if each.link.is_loopback or each.link.name.startswith("dummy")]
+        found = [
+            each
+            for each in parked
+            if each in self._working and ":" not in each.label and not each.flags & netlink.DEPRECATED
+        ]
+        numbered = {each.link for each in usable if each not in parked}
+        unnumbered = {link.name for link in self._links if link.has_carrier and link not in numbered}
+        if any(route.link in unnumbered for route in self._defaults):
+            return found
+        # With no default route to go by, one of several could be a service's floating address.
+        return found if len(found) == 1 and all(map(self._roles.of, numbered)) else []
 
     def as_configured(self, wanted: str) -> _Pick:
         """Never another address in its place: whoever set this had a reason."""
@@ -159,6 +189,8 @@ class _Candidates:
             # Listing the link-local address of each pod's link would change the status with every pod.
             if (chosen and each.ip == chosen.ip) or (role and each.ip.startswith("fe80:")):
                 continue
+            if each.link in self.behind_nat and chosen and chosen.link != each.link:
+                role = role or f"on the hypervisor's NAT link {each.link.name}, where every machine has it"
             yield each, role or defect or self._objection(each) or f"on {each.link.name}; {fallback}"
 
     def _state_of(self, pattern: str) -> str:

@@ -11,6 +11,29 @@ from agent.inputs.settings import AddressSettings
 
 _VPN_KINDS = ("wireguard", "tun", "ovpn", "ovpn-dco", "xfrm", "vti", "vti6")
 
+# What a user-mode NAT gives to every guest, with its gateway: each adapter of VirtualBox, the first of which
+# is also QEMU's, then slirp4netns and Lima.
+_NAT_GATEWAYS = {
+    **{f"10.0.{adapter}.15": f"10.0.{adapter}.2" for adapter in range(2, 10)},
+    "10.0.2.100": "10.0.2.2",
+    "192.168.5.15": "192.168.5.2",
+}
+
+
+def nat_links(network: Network) -> frozenset[Link]:
+    """The links on which every virtual machine has the same address, and none can reach another."""
+    gateways = {
+        route.link: route.gateway for route in network.routes if (route.family, route.prefix) == (4, 0)
+    }
+    return frozenset(
+        each.link
+        for each in network.addresses
+        # A real network may have such an address too, but its gateway is then rarely the second one.
+        if each.ip in _NAT_GATEWAYS
+        and gateways.get(each.link.name, "10.0.2.2" if each.ip == "10.0.2.15" else None)
+        == _NAT_GATEWAYS[each.ip]
+    )
+
 
 class Roles:
     """The links that are not the host's own way to the network."""
