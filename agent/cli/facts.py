@@ -11,6 +11,7 @@ from agent.host.facts import read_facts
 from agent.host.labels import report_for
 from agent.host.network.address_choice import AddressFacts, choose_addresses
 from agent.host.network.netlink import read_network
+from agent.host.root import HostRoot
 from agent.inputs.settings import Settings
 
 
@@ -41,8 +42,14 @@ def command(node: str | None, config: str | None, output: str, **flags: object) 
 
 def _this_host(settings: Settings) -> Json:
     facts = read_facts(settings)
+    return describe_host(facts, _addresses(settings), report_for(facts, settings.labels))
+
+
+def _addresses(settings: Settings) -> AddressFacts:
     try:
-        addresses = choose_addresses(read_network(), settings.addresses)
+        if HostRoot(settings.host_root).has_this_kernel():
+            return choose_addresses(read_network(), settings.addresses)
     except OSError as error:
-        addresses = AddressFacts(warnings=(Reason(Code.PROBE_FAILED, f"the network probe failed: {error}"),))
-    return describe_host(facts, addresses, report_for(facts, settings.labels))
+        return AddressFacts(warnings=(Reason(Code.PROBE_FAILED, f"the network probe failed: {error}"),))
+    reason = "unknown, since the host root is not this running machine's"
+    return AddressFacts(ipv4_reason=reason, ipv6_reason=reason)

@@ -182,7 +182,8 @@ MOVED = {
         )
     },
     "agent.host.platform": {
-        "agent.host.probes.platform": "Architectures arch_of_machine read_architectures platform_of",
+        "agent.host.probes.platform": "Architectures read_architectures platform_of",
+        "agent.host.kernel_machine": "arch_of_machine",
         "agent.host.probes.binfmt": "read_binfmt_platforms",
     },
     "agent.host.provider": {"agent.host.probes.provider": "read_provider"},

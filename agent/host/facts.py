@@ -62,12 +62,14 @@ def read_facts(settings: Settings, prober: Prober | None = None, *, name_cpus: b
     prober = prober or Prober()
     host = Host(HostRoot(settings.host_root), settings, prober.failures, name_cpus)
     found: dict[str, Any] = {}
+    remarks: list[Reason] = []
     for probe in PROBES:
         result = host.results[probe.name] = prober.run(probe.name, partial(probe.read, host))
         found |= probe.facts(result, host)
+        remarks += found.pop("warnings", ())
     fields = {name: found.pop(name) for name in Facts.__struct_fields__ if name in found}
     facts = Facts(**fields, failed_probes=dict(sorted(prober.failures.items())), more=found)
-    return replace(facts, warnings=_warnings(facts))
+    return replace(facts, warnings=(*_warnings(facts), *remarks))
 
 
 def _warnings(facts: Facts) -> tuple[Reason, ...]:
@@ -81,7 +83,7 @@ def _warnings(facts: Facts) -> tuple[Reason, ...]:
             "so no CPU features are claimed"
         )
         warnings.append(Reason(Code.EMULATED, message))
-    elif facts.kernel_arch != facts.userland_arch:
+    elif facts.kernel_arch not in (None, facts.userland_arch):
         message = (
             f"the kernel is {facts.kernel_arch} but {facts.userland_source} is {facts.userland_arch}, "
             f"so images are pulled for {facts.platform}"

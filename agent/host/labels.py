@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from agent.core import keys
 from agent.core.membership.patch import HostReport
 from agent.core.model.cpu_levels import flags_between
 from agent.core.model.names import to_label_value
@@ -24,4 +25,21 @@ def report_for(facts: Facts, static: Mapping[str, str | None]) -> HostReport:
         for key in (probe.label_keys if probe.informs is None else probe.informs)
     )
     lacking = frozenset(flags_between(facts.cpu.level or 4, 4)).difference(facts.cpu.features or ())
-    return HostReport(labels | dict(static), failed, lacking_flags=lacking)
+    return HostReport(labels | dict(static), failed, lacking_flags=lacking, alternative=_alternative(facts))
+
+
+def _alternative(facts: Facts) -> dict[str, str | None]:
+    """The labels that follow if the runtime has the other architecture that this kernel can run."""
+    arch = facts.more.get("alternativeArch")
+    if not arch:
+        return {}
+    if arch == facts.kernel_arch:
+        return {keys.ARCH: arch, keys.VARIANT: None}
+    variant = "v8" if arch == "arm" else None
+    return {
+        keys.ARCH: arch,
+        keys.VARIANT: variant,
+        keys.VA_BITS: "32",
+        keys.CPU_LEVEL: None,
+        keys.ATOMICS: None,
+    }

@@ -1,6 +1,6 @@
 """This host as the Node that a kubelet would register for it."""
 
-import os
+from msgspec.structs import replace
 
 from agent.core import keys
 from agent.core.errors import InputError, quote
@@ -14,6 +14,8 @@ from agent.host.facts import Facts
 from agent.host.root import HostRoot
 from agent.inputs.settings import Settings
 
+# For a copied tree that holds no host name.
+_UNNAMED = "unnamed"
 _DEFAULT_MAX_PODS = 110
 _DEFAULT_EVICTION_RESERVE = 100 * 2**20
 
@@ -32,12 +34,19 @@ def view_of_host(name: str, facts: Facts, report: HostReport) -> NodeView:
         # The kubelet keeps a tenth of the disk free by default.
         allocatable |= {"ephemeral-storage": facts.disk_bytes * 9 // 10} if facts.disk_bytes else {}
     node = Node(Metadata(name=name, labels=labels), status=NodeStatus(allocatable=allocatable))
-    return with_host_labels(node, Owned(FORMAT_VERSION), report)[0]
+    view = with_host_labels(node, Owned(FORMAT_VERSION), report)[0]
+    unread = () if facts.userland_arch else (keys.KUBELET_ARCH, f"beta.{keys.KUBELET_ARCH}")
+    return replace(
+        view,
+        failed_labels=view.failed_labels.union(unread),
+        unread_resources=() if facts.disk_bytes else ("ephemeral-storage",),
+    )
 
 
 def node_name_for(settings: Settings) -> str:
     if settings.node_name:
         return settings.node_name
+    root = HostRoot(settings.host_root)
     try:
         name = read_hostname(HostRoot(settings.host_root))
     except OSError as error:
@@ -49,4 +58,4 @@ def node_name_for(settings: Settings) -> str:
 
 def read_hostname(root: HostRoot) -> str:
     """As the kubelet names its Node by default."""
-    return (root.text("proc/sys/kernel/hostname") or root.text("etc/hostname") or os.uname().nodename).lower()
+    return (root.text("proc/sys/kernel/hostname") or root.text("etc/hostname") or _UNNAMED).lower()

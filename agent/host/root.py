@@ -20,9 +20,20 @@ class HostRoot:
     def is_own(self) -> bool:
         return self._folder == "/"
 
+    @property
+    def is_image(self) -> bool:
+        """In a pod, `/` holds the agent's image. Only its /proc and /sys are the host's."""
+        return self.is_own and bool(os.environ.get("KUBERNETES_SERVICE_HOST"))
+
     def has_this_kernel(self) -> bool:
         """Whether what the agent's own process sees also holds for this host: not so for a copied tree."""
         return self.is_own or (self.text(BOOT_ID) or "unknown") == HostRoot().text(BOOT_ID)
+
+    def process_file(self, name: str, size: int) -> bytes:
+        """The start of a file about a process on this host. qemu rewrites those of `self`, but not these."""
+        if self.has_this_kernel():
+            return HostRoot().head(f"proc/thread-self/{name}", size) or b""
+        return self.head(f"proc/self/{name}", size) or b""
 
     def resolve(self, path: str) -> str:
         """Follow symlinks as if the root were `/`."""

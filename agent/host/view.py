@@ -48,8 +48,7 @@ class HostView:
     def sees_files(self) -> bool:
         """Whether `files` is the host's whole root folder."""
         if self.files.is_own:
-            # In a pod, `/` is the image's.
-            return not os.environ.get("KUBERNETES_SERVICE_HOST")
+            return not self.files.is_image
         folder = self.files.resolve("/")
         points = [each.point for each in self._own_mounts if is_within(each.point, folder)]
         # Mounts below a folder that is not one itself are a pod's narrow view.

@@ -21,7 +21,7 @@ def test_the_json_has_the_platform_cpu_addresses_and_labels(tmp_path):
     found = json.loads(run("facts", "--host-root", root, "-o", "json").stdout)
     assert (found["platform"], found["kernelArch"], found["emulated"]) == ("linux/arm/v6", "arm", False)
     assert (found["cpu"]["level"], "vfp" in found["cpu"]["features"]) == (None, True)
-    assert found["addresses"].keys() >= {"ipv4", "ipv6", "rejected"}
+    assert [found["addresses"][each] for each in ("ipv4", "ipv6", "rejected")] == [None, None, []]
     assert found["labels"] == {
         "nodemuster.io/arch": "arm",
         "nodemuster.io/board": "Raspberry-Pi-Zero-W-Rev-1.1",
@@ -99,6 +99,25 @@ def test_a_targeted_daemon_that_cannot_run_here_keeps_the_host_out_of_its_pool(
         answer,
     )
     assert said in messages(daemon)
+
+
+@pytest.mark.parametrize(
+    ("files", "pod"),
+    [
+        (
+            {"proc/cpuinfo": OLD_X86, "proc/meminfo": "MemTotal: 999999 kB"},
+            {"requests": {"ephemeral-storage": "1"}},
+        ),
+        ({}, {"nodeSelector": {"kubernetes.io/arch": "amd64"}}),
+    ],
+)
+def test_what_a_copied_tree_does_not_show_is_unknown_and_not_this_machines(tmp_path, files, pod):
+    file = objects.save(
+        tmp_path / "ds.yaml", objects.daemon_set("a", **pod), objects.pool("p", requires=["a"])
+    )
+    result = run("check", "-f", file, "--host-root", write(tmp_path, files), "-o", "json")
+    (node,) = json.loads(result.stdout)["nodes"]
+    assert (result.exit_code, node["name"], node["pools"][0]["admitted"]) == (3, "unnamed", "unknown")
 
 
 def test_a_selector_for_another_architecture_shows_the_key_and_both_values(tmp_path):

@@ -1,4 +1,8 @@
+import contextlib
+import os
 import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -27,3 +31,25 @@ def probe(tmp_path):
 def labels():
     """By the name after nodemuster.io/. None stands for a removal."""
     return lambda facts: {key.partition("/")[2]: value for key, value in report_for(facts, {}).labels.items()}
+
+
+@pytest.fixture
+def unprivileged():
+    """Yields a copy of a host in which one folder is closed to this process, also where it runs as root."""
+
+    @contextlib.contextmanager
+    def closing(host, closed):
+        user = os.geteuid()
+        # pytest's own folders are closed to other users.
+        with tempfile.TemporaryDirectory() as scratch:
+            Path(scratch).chmod(0o755)
+            root = shutil.copytree(host, Path(scratch, "host"), symlinks=True)
+            root.chmod(0o755)
+            (root / closed.relative_to(host)).chmod(0)
+            os.seteuid(user or 65534)
+            try:
+                yield str(root)
+            finally:
+                os.seteuid(user)
+
+    return closing

@@ -47,6 +47,10 @@ def test_a_real_cpuinfo_alone_gives_sound_facts(shared_data, probe, name, with_a
     machine, platform, cores, level, microarchitecture, feature = REAL_MACHINES[name]
     text = (shared_data / "cpuinfo" / f"{name}.txt").read_text()
     facts = probe(files={"proc/cpuinfo": text, ARCH: machine if with_arch_file else None})
+    if platform == "ppc64le" and not with_arch_file:
+        # Its cpuinfo does not show the byte order.
+        assert (facts.platform, facts.cpu.cores) == (None, cores)
+        return
     assert (facts.platform, facts.emulated, facts.warnings) == (f"linux/{platform}", False, ())
     assert (facts.cpu.cores, facts.cpu.level, facts.cpu.microarchitecture) == (
         cores,

@@ -1,10 +1,12 @@
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from agent.host import elf
+from agent.host.root import BOOT_ID
 from tests.lab.hosts import elf_header
 
 ARCH = "proc/sys/kernel/arch"
@@ -77,10 +79,41 @@ def test_under_emulation_no_cpu_feature_is_claimed(probe, labels, shell, platfor
 @pytest.mark.parametrize(
     ("said", "kernel"), [("armv8l", "arm64"), ("armv7l", "arm"), ("loongarch64", "loong64")]
 )
-def test_without_the_arch_file_uname_gives_the_kernel(probe, monkeypatch, said, kernel):
+def test_on_this_kernel_uname_stands_in_for_the_arch_file(probe, monkeypatch, said, kernel):
     monkeypatch.setattr(os, "uname", lambda: os.uname_result(("Linux", "pi", "5.4", "", said)))
     monkeypatch.setattr("sys.executable", "/nonexistent")
-    assert probe().kernel_arch == kernel
+    assert probe().kernel_arch is None
+    assert probe(files={BOOT_ID: Path("/", BOOT_ID).read_text()}).kernel_arch == kernel
+
+
+def power(model):
+    return {"proc/cpuinfo": f"processor : 0\ncpu : {model}, altivec supported\nclock : 3000MHz\n"}
+
+
+@pytest.mark.parametrize(
+    ("files", "platform"),
+    [
+        ({}, None),
+        ({"proc/cpuinfo": "processor : 0\nflags : fpu cmov sse sse2\n"}, "linux/386"),
+        ({"proc/cpuinfo": "processor : 0\nflags : fpu lm\n"}, "linux/amd64"),
+        ({"proc/cpuinfo": "processor : 0\nCPU architecture: 8\n"}, "linux/arm64"),
+        ({"proc/cpuinfo": "processor : 0\nhart : 0\nisa : rv32imac\n"}, "linux/riscv32"),
+        ({"proc/cpuinfo": "processor : 0\ncpu model : MIPS 74Kc V4.12\n"}, None),
+        (power("POWER7 (architected)"), "linux/ppc64"),
+        (power("PPC970MP"), "linux/ppc64"),
+        (power("POWER8E (raw)"), None),
+        (power("POWER9") | {"bin/sh": elf_header("ppc64")}, "linux/ppc64"),
+        (power("POWER10") | {"bin/sh": elf_header("ppc64le")}, "linux/ppc64le"),
+        (power("POWER8") | {"proc/sys/kernel/osrelease": "3.10.0-1160.el7.ppc64"}, "linux/ppc64"),
+        (power("POWER9") | {"proc/sys/kernel/osrelease": "4.18.0-553.el8.ppc64le"}, "linux/ppc64le"),
+        ({"proc/sys/kernel/osrelease": "5.10.0-28-686-pae"}, "linux/386"),
+        ({"bin/sh": elf_header("s390x")}, "linux/s390x"),
+        ({"bin/sh": elf_header("arm")}, "linux/arm"),
+    ],
+)
+def test_a_tree_from_before_linux_6_1_has_the_platform_that_its_own_files_show(probe, files, platform):
+    facts = probe(files=files)
+    assert (facts.platform, facts.warnings, facts.disk_bytes) == (platform, (), None)
 
 
 def test_binfmt_adds_the_platforms_of_enabled_emulators(probe):

@@ -32,7 +32,6 @@ def on_arm(request):
     def read(*arguments):
         return facts(command, *arguments, env=env)
 
-    read.platform = {"arm64": "linux/arm64", "armhf": "linux/arm/v7"}[request.param]
     return read
 
 
@@ -50,10 +49,11 @@ def test_an_emulated_agent_claims_no_features_and_leaves_the_platform_to_the_hos
     assert found["addresses"]["ipv4"] == facts(NODEMUSTER)["addresses"]["ipv4"]
 
 
-def test_with_no_other_program_in_sight_the_interpreter_gives_the_platform(on_arm, tmp_path):
-    found = on_arm("--host-root", old_kernel(tmp_path))
-    assert_emulated(found)
-    assert (found["platform"], found["userlandSource"]) == (on_arm.platform, "the agent's interpreter")
+def test_an_image_of_another_architecture_labels_the_node_as_its_own_image_would(on_arm, tmp_path):
+    root = old_kernel(tmp_path)
+    found = on_arm("--host-root", root)
+    assert (found["platform"], found["userlandSource"]) == ("linux/amd64", "the kernel")
+    assert found["labels"] == facts(NODEMUSTER, "--host-root", root)["labels"]
 
 
 def test_an_arm_interpreter_reads_a_tree_as_this_one_does(on_arm, tmp_path):

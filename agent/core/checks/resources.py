@@ -89,6 +89,8 @@ def _too_small(resource: str, amount: int, daemon: Daemon, node: NodeView) -> Fi
     if node.has(resource, 1):
         has = format_amount(resource, (node.allocatable or {})[resource])
         return no(Code.INSUFFICIENT_RESOURCE, f"{wanted}; this node has {has} allocatable")
+    if resource in node.unread_resources:
+        return unknown(Code.ALLOCATABLE_UNKNOWN, f"{wanted}; how much this host has could not be read")
     if resource in daemon.prepared.get(_DEVICES, ()):
         return skipped(_DEVICES)
     if node.awaits_devices and is_extended(resource):
@@ -159,7 +161,7 @@ def _overflow(
 
 
 def _resource_names(node: NodeView) -> Hashable:
-    return None if node.allocatable is None else frozenset(node.allocatable)
+    return None if node.allocatable is None else (frozenset(node.allocatable), node.unread_resources)
 
 
 _READS = Reads(traits=(_resource_names,))

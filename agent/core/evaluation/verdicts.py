@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 
+from agent.core import keys
+from agent.core.checks.check import Stage
 from agent.core.checks.resources import overhead_of
 from agent.core.checks.targeting import Placement, explain_placement, place
 from agent.core.evaluation.changes import DaemonChanges, daemon_changes
 from agent.core.evaluation.pool_admission import Admission, admit, settled
 from agent.core.evaluation.pool_labels import Membership
-from agent.core.evaluation.stages import all_fit, can_be_created, can_run, fit_together
+from agent.core.evaluation.stages import all_fit, can_be_created, can_run, fit_together, judge_stage
 from agent.core.kinds.catalog import Catalog
 from agent.core.kinds.pool import Pool
 from agent.core.model.daemons import Daemon
@@ -65,10 +67,18 @@ def requests_of(daemon: Daemon) -> Requests:
     return Requests(daemon.requests.get("cpu", 0), daemon.requests.get("memory", 0))
 
 
+def _doubt_on_arch(daemon: Daemon, node: NodeView) -> Reason | None:
+    """A copied tree may not show its architecture, though its Node would have that label."""
+    if keys.KUBELET_ARCH not in node.failed_labels:
+        return None
+    targeting = judge_stage(Stage.CONTROLLER, daemon, node)
+    return targeting.reasons[0] if targeting.answer is Answer.UNKNOWN else None
+
+
 def judge_daemon(daemon: Daemon, node: NodeView, fit: Finding | None) -> DaemonVerdict:
     """`fit` is None for a daemon that is not targeted."""
     requests = requests_of(daemon)
-    if daemon.problem:
+    if doubt := daemon.problem or (fit is None and _doubt_on_arch(daemon, node)):
         return DaemonVerdict(
             daemon.namespace,
             daemon.name,
@@ -77,7 +87,7 @@ def judge_daemon(daemon: Daemon, node: NodeView, fit: Finding | None) -> DaemonV
             Answer.UNKNOWN,
             Answer.UNKNOWN,
             requests,
-            (daemon.problem,),
+            (doubt,),
             runs=Answer.UNKNOWN,
             creatable=Answer.UNKNOWN,
         )

@@ -27,13 +27,28 @@ class HostReport(msgspec.Struct, frozen=True):
     answers: Answers = {}
     # Whether the site comes from the probes, and not from the config.
     site_is_inferred: bool = False
+    # Where the runtime was out of sight: the labels that hold instead if the Node names this other arch.
+    alternative: Mapping[str, str | None] = {}
+
+
+_BY_ARCH = (keys.ARCH, keys.VARIANT, keys.CPU_LEVEL, keys.ATOMICS, keys.VA_BITS)
+
+
+def _labels_for(view: NodeView, report: HostReport) -> Mapping[str, str | None]:
+    """The kubelet, or an agent that saw more of the host, outranks a guess at the runtime's architecture."""
+    if not report.alternative or view.arch != report.alternative[keys.ARCH]:
+        return report.labels
+    return {key: value for key, value in report.labels.items() if key not in _BY_ARCH} | dict(
+        report.alternative
+    )
 
 
 def with_host_labels(
     node: Node, owned: Owned, report: HostReport
 ) -> tuple[NodeView, Owned, tuple[Reason, ...]]:
     labels, mine, conflicts = dict(node.metadata.labels), set(owned.labels), []
-    for key, value in sorted(report.labels.items()):
+    view = view_of(node)
+    for key, value in sorted(_labels_for(view, report).items()):
         pools_own = owned.pool is not None and key in owned.pool.labels
         # "Edge" only means that no cloud was found, and an agent that saw more of this host has found one.
         if key == keys.SITE and report.site_is_inferred and value == "edge" and keys.PROVIDER in labels:
@@ -56,7 +71,6 @@ def with_host_labels(
                 f"someone else set it to {show_value(labels[key])}, which stays"
             )
             conflicts.append(Reason(Code.LABEL_CONFLICT, message))
-    view = view_of(node)
     view = replace(
         view,
         labels=labels,

@@ -42,6 +42,8 @@ class NodeView(msgspec.Struct, frozen=True, gc=False):
     answers_gap: Reason | None = None
     # The conditions for which its kubelet turns new pods away.
     pressures: tuple[str, ...] = ()
+    # For a host that is judged without its Node: what it has, in an amount that could not be read.
+    unread_resources: tuple[str, ...] = ()
 
     @property
     def arch(self) -> str | None:
@@ -57,7 +59,7 @@ class NodeView(msgspec.Struct, frozen=True, gc=False):
 
     def is_unread(self, key: str) -> bool:
         """Whether a label is missing because nobody could tell, not because it does not apply."""
-        if key in self.labels or key not in keys.FACT_LABELS:
+        if key in self.labels or not (key in keys.FACT_LABELS or key in self.failed_labels):
             return False
         if key in self.failed_labels or key in _MEASURED_EVERYWHERE:
             return True

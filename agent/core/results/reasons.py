@@ -144,6 +144,7 @@ class Code(StrEnum):
     STATE_NOT_SAVED = "StateNotSaved"
     INTERNAL_ERROR = "InternalError"
     PROBE_FAILED = "ProbeFailed"
+    PROVIDER_UNCHECKED = "ProviderUnchecked"
     USERLAND_MISMATCH = "UserlandMismatch"
     EMULATED = "Emulated"
     NO_MEMORY_CGROUP = "NoMemoryCgroup"

@@ -50,7 +50,7 @@ class Observed(Report, frozen=True):
 class DaemonVerdict(Report, frozen=True):
     namespace: str
     name: str
-    # Both None where the DaemonSet could not be read.
+    # Both None where the DaemonSet could not be read, or a copied host's architecture.
     targeted: bool | None
     keeps_pod: bool | None
     # None where it is not targeted: there is no pod to fit.

@@ -156,7 +156,7 @@ def _image_files(image: str, kubelet: Kubelet) -> Iterator[File]:
         "/sys/devices",
         "/sys/firmware",
     )
-    facts = (*kernel, "/etc/os-release", *folders)
+    facts = (*kernel, "/etc/os-release", "/lib", *folders)
     mounts = (
         *(f"-v {path}:/host{path}:ro" for path in facts),
         *(f"-v {path}:{path}:ro" for path in (_CONFIG.rpartition("/")[0], *kubelet.credential_folders)),

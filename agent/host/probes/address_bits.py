@@ -22,7 +22,7 @@ def read_address_bits(root: HostRoot, arch: str, cpu: CpuInfo | None) -> int | N
     if arch == "riscv64" and (found := re.fullmatch(r"sv([0-9]{2})", fields.get("mmu", ""))):
         return int(found[1])
     # The stack sits at the top of the address space, whatever the kernel was built to allow.
-    maps = (HostRoot() if root.has_this_kernel() else root).head("proc/self/maps", 2**20) or b""
+    maps = root.process_file("maps", 2**20)
     if stack := re.search(rb"^[0-9a-f]+-([0-9a-f]{9,16}) .*\[stack\]$", maps, re.MULTILINE):
         return (int(stack[1], 16) - 1).bit_length()
     built = re.search(rb"^CONFIG_ARM64_VA_BITS=([0-9]{2})$", read_kernel_config(root), re.MULTILINE)

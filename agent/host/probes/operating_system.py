@@ -14,6 +14,8 @@ class OperatingSystem(msgspec.Struct, frozen=True):
 
 
 def read_os(root: HostRoot) -> OperatingSystem | None:
+    if root.is_image:
+        return None
     release = read_assignments(root, "etc/os-release") or read_assignments(root, "usr/lib/os-release")
     return (
         OperatingSystem(release.get("ID"), release.get("VERSION_ID"), release.get("PRETTY_NAME"))

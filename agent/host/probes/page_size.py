@@ -1,6 +1,5 @@
 """The size of a memory page."""
 
-import os
 import re
 
 from agent.core import keys
@@ -13,9 +12,9 @@ _ALWAYS_4K = ("386", "amd64", "arm", "riscv64", "s390", "s390x")
 
 
 def read_page_size(root: HostRoot, kernel_arch: str | None) -> int | None:
-    if root.has_this_kernel():
-        return os.sysconf("SC_PAGE_SIZE")
-    found = re.search(rb"KernelPageSize:\s+([0-9]{1,4}) kB", root.head("proc/self/smaps", 4096) or b"")
+    # Under an emulator, sysconf would give the guest's page size.
+    mappings = root.process_file("smaps", 4096)
+    found = re.search(rb"KernelPageSize:\s+([0-9]{1,4}) kB", mappings)
     found = found or re.search(
         rb"^CONFIG_(?:ARM64_|PPC_|PAGE_SIZE_)([0-9]{1,3})K(?:_PAGES|B)=y",
         read_kernel_config(root),

@@ -14,6 +14,7 @@ from agent.inputs.settings import Settings
 T = TypeVar("T")
 U = TypeVar("U")
 # By the name of a field of `Facts`. Any other name goes into the JSON as it is written.
+# Those under "warnings" are added to the other probes'.
 Found = Mapping[str, Any]
 # By key. None removes a label. One that is left out stays as it is, which is right for an unknown fact.
 FactLabels = Mapping[str, object | None]

@@ -5,6 +5,7 @@ import re
 import msgspec
 
 from agent.core import keys
+from agent.core.results.reasons import Code, Reason
 from agent.host.probes.board import Firmware, board_of, firmware_of
 from agent.host.probes.probe import Found, Host, Probe, known
 from agent.host.root import HostRoot
@@ -59,6 +60,15 @@ def read_provider(root: HostRoot, firmware: Firmware) -> str | None:
 
 
 def _cloud_init_name(root: HostRoot) -> str:
+    try:
+        return _name_at_this_boot(root) or _name_at_last_boot(root)
+    except PermissionError:
+        if name := _name_at_last_boot(root):
+            return name
+        raise
+
+
+def _name_at_this_boot(root: HostRoot) -> str:
     if name := root.text("run/cloud-init/cloud-id"):
         return name
     if data := root.read(_INSTANCE_DATA, 2**20):
@@ -67,23 +77,49 @@ def _cloud_init_name(root: HostRoot) -> str:
         except msgspec.DecodeError as error:
             raise ValueError(f"/{_INSTANCE_DATA}: {error}") from None
         return (v1.cloud_name if v1 else None) or ""
-    # /run is empty early in a boot; this file is left from the one before.
+    return ""
+
+
+def _name_at_last_boot(root: HostRoot) -> str:
+    """/run is empty early in a boot, but this file stays."""
     found = re.match(r"DataSource(\w+?)(?:Local)?\b", root.text("var/lib/cloud/instance/datasource") or "")
     return "" if not found else "aws" if found[1] == "Ec2" else found[1]
 
 
-def _facts(provider: str | None, host: Host) -> Found:
+class _Answer(msgspec.Struct, frozen=True):
+    provider: str | None
+    # A file that this user may not read. That will not pass, so it must not count as a failure.
+    denied: str | None = None
+
+
+def _read(host: Host) -> _Answer:
+    try:
+        return _Answer(read_provider(host.root, firmware_of(host)))
+    except PermissionError as error:
+        return _Answer(None, error.filename)
+
+
+def _facts(answer: _Answer | None, host: Host) -> Found:
+    provider = answer and answer.provider
     is_identified = firmware_of(host).is_present or board_of(host)
     no_cloud = is_identified and host.failures.keys().isdisjoint(("board", "provider"))
+    warnings = []
+    if answer and answer.denied and not host.settings.site:
+        message = (
+            f"the agent may not read {answer.denied}, and the firmware names no cloud, "
+            "so no provider is known; set site in the config, or make that folder readable"
+        )
+        warnings.append(Reason(Code.PROVIDER_UNCHECKED, message))
     return {
         "provider": provider,
         "site": host.settings.site or ("cloud" if provider else "edge" if no_cloud else None),
+        "warnings": warnings,
     }
 
 
 PROVIDER_PROBE = Probe(
     "provider",
-    lambda host: read_provider(host.root, firmware_of(host)),
+    _read,
     _facts,
     label_keys=(keys.PROVIDER, keys.SITE),
     labels=lambda facts: known({keys.PROVIDER: facts["provider"], keys.SITE: facts["site"]}),
