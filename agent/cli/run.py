@@ -1,12 +1,15 @@
 import asyncio
 import contextlib
+import os
 import signal
+import sys
 from collections.abc import Callable
 
 import click
 
 from agent import __version__
 from agent.cli import options
+from agent.cli.node_name import settled_name, wait_for_name
 from agent.cli.signals import until_stopped
 from agent.daemon import footprint, logs
 from agent.host.node import node_name_for
@@ -16,7 +19,11 @@ from agent.inputs.settings import DEFAULT_LISTEN, Settings
 @click.command("run")
 @options.config
 @options.cluster
-@click.option("--node-name", metavar="NAME", help="This host's Node. Default: the host name.")
+@click.option(
+    "--node-name",
+    metavar="NAME",
+    help="This host's Node. Default: the name in the kubelet's certificate, else the host name.",
+)
 @options.files()
 @options.host_root
 @click.option("--listen", metavar="HOST:PORT", help=f"Default: {DEFAULT_LISTEN}.")
@@ -48,7 +55,8 @@ async def _serve(settings: Settings, load: Callable[[], Settings]) -> None:
     from agent.web.agent_routes import AgentRoutes
     from agent.web.server import listening
 
-    name = node_name_for(settings)
+    settled = settled_name(settings)
+    name = settled or node_name_for(settings)
     agent = Agent(name, settings, load)
     routes = AgentRoutes(agent.board)
     asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, agent.request_reload)
@@ -59,4 +67,13 @@ async def _serve(settings: Settings, load: Callable[[], Settings]) -> None:
                 listening(settings.metrics_listen, routes.health_and_metrics)
             )
         logs.log.info("listening", **urls, node=name, version=__version__)
+        if not settled:
+            listeners.callback(asyncio.create_task(_restart_if_renamed(settings, name)).cancel)
         await agent.run()
+
+
+async def _restart_if_renamed(settings: Settings, provisional: str) -> None:
+    """The lock, the state and the watches all belong to one name. The process ID stays, for systemd."""
+    if (name := await wait_for_name(settings)) != provisional:
+        logs.log.info("restarting under the kubelet's name", node=name)
+        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])

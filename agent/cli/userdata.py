@@ -6,7 +6,7 @@ import click
 from agent.cli.output import FINE, warn
 from agent.core import keys
 from agent.core.errors import InputError, quote
-from agent.core.model.names import is_pool_name, to_label_value
+from agent.core.model.names import is_object_name, is_pool_name, to_label_value
 from agent.fleet.userdata.formats import ANY_STACK, FORMATS
 from agent.fleet.userdata.recipe import KUBELETS, Remover, Wishes, recipe_for
 
@@ -45,6 +45,12 @@ class _Text(click.ParamType):  # type: ignore[type-arg,unused-ignore]
     "--pool", type=_Text(), metavar="NAME", help="The pool to ask for. Default: the best that admits it."
 )
 @click.option(
+    "--node-name",
+    type=_Text(),
+    metavar="NAME",
+    help="Its Node. Default: the name in the kubelet's certificate, else the host name.",
+)
+@click.option(
     "--package", type=_Text(), metavar="SOURCE", help="For pip: a URL, a path on the node, or a requirement."
 )
 @click.option(
@@ -81,10 +87,13 @@ def command(
     compress: bool,
     provider: str,
     max_bytes: int | None,
+    node_name: str | None = None,
 ) -> int:
     """Write a new node's first-boot configuration. It holds no cluster credential."""
     if pool is not None and pool != keys.NO_POOL and not is_pool_name(pool):
         raise InputError(f"--pool: {quote(pool)} is not a pool's name")
+    if node_name is not None and not is_object_name(node_name):
+        raise InputError(f"--node-name: {quote(node_name)} is not a valid Node name")
     if compress and format_ == "cloud-init" and sys.stdout.isatty():
         raise InputError("--gzip: the output is binary; send it to a file")
     if format_ == "cloudformation" and provider != "ec2":
@@ -92,6 +101,8 @@ def command(
     if daemonset or remover == Remover.DAEMON_SET:
         if package or wheels or index_url or image:
             warn(["the DaemonSet is the agent, so no service is installed and its source is not used"])
+        if node_name:
+            warn(["--node-name is not used: the DaemonSet's pod is told the name of its Node"])
         pip_arguments: tuple[str, ...] = ()
         image = None
     else:
@@ -104,6 +115,7 @@ def command(
         image,
         KUBELETS[kubelet],
         Remover(remover) if remover else None,
+        node_name,
     )
     data = FORMATS[format_](recipe_for(wishes), compress)
     limit, whose = (max_bytes, "--max-bytes") if max_bytes else (_LIMITS[provider], provider)

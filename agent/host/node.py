@@ -11,6 +11,7 @@ from agent.core.model.nodes import NodeView
 from agent.core.model.objects import Metadata, Node, NodeStatus
 from agent.core.model.quantity import Quantity
 from agent.host.facts import Facts
+from agent.host.kubelet_name import read_kubelet_name
 from agent.host.root import HostRoot
 from agent.inputs.settings import Settings
 
@@ -48,7 +49,7 @@ def node_name_for(settings: Settings) -> str:
         return settings.node_name
     root = HostRoot(settings.host_root)
     try:
-        name = read_hostname(HostRoot(settings.host_root))
+        name = read_kubelet_name(root) or read_hostname(root)
     except OSError as error:
         raise InputError(f"cannot read the host name: {error}; set --node-name") from None
     if not is_object_name(name):

@@ -53,6 +53,16 @@ def test_gzip_makes_the_same_files_smaller_and_the_same_each_time(format_):
         assert packed[4:8] == bytes(4), "gzip's header holds a time"
 
 
+def test_it_gives_the_service_a_node_name_and_yurthubs_kubeconfig():
+    laid = files("cloud-init", "--stack=a", PACKAGE, "--node-name=123", "--kubelet=openyurt")
+    config = yaml.safe_load(laid["/etc/nodemuster/config.yaml"])
+    assert (config["nodeName"], config["kubeconfig"]) == ("123", "/var/lib/openyurt/kubelet.conf")
+    assert (
+        "not a valid Node name"
+        in userdata("cloud-init", "--stack=a", PACKAGE, "--node-name=A b", status=2).stderr
+    )
+
+
 def test_every_format_carries_the_same_files():
     arguments = ("--stack=from-cloudformation", IMAGE, "--startup-taint=node-readiness-controller")
     assert (

@@ -47,6 +47,8 @@ KUBELETS = {
         )
         for name in ("k3s", "rke2")
     },
+    # A kubeadm node that OpenYurt converts. This kubeconfig leads to YurtHub, and holds no credential.
+    "openyurt": Kubelet("kubeadm", "/var/lib/openyurt/kubelet.conf", ("/var/lib/openyurt",)),
 }
 
 
@@ -59,6 +61,7 @@ class Wishes(msgspec.Struct, frozen=True):
     image: str | None
     kubelet: Kubelet
     remover: Remover | None
+    node_name: str | None = None
 
 
 class File(msgspec.Struct, frozen=True):
@@ -79,7 +82,8 @@ def recipe_for(wishes: Wishes) -> Recipe:
     files = [_environment(wishes)]
     if wishes.remover:
         files.append(_taint(wishes.kubelet, TAINTS[wishes.remover]))
-    config = File(_CONFIG, f"version: {FORMAT_VERSION}\nkubeconfig: {wishes.kubelet.kubeconfig}\n")
+    named = f"nodeName: {json.dumps(wishes.node_name)}\n" if wishes.node_name else ""
+    config = File(_CONFIG, f"version: {FORMAT_VERSION}\nkubeconfig: {wishes.kubelet.kubeconfig}\n{named}")
     if wishes.pip_arguments:
         return Recipe((*files, config, *_package_files(wishes.pip_arguments)), (_INSTALLER,))
     if wishes.image:
