@@ -1,20 +1,30 @@
 """The cluster that the agent is measured in: 50 DaemonSets, and a Pool that requires one of them."""
 
 import contextlib
+import itertools
 import re
 
 from benchmarks.support.processes import compile_agent
 from tests.lab import PROJECT, hurried, objects, realistic
+from tests.lab.agent_writes import token_on
 from tests.lab.agents import NODEMUSTER, Server, unique_name
 from tests.lab.cluster import NODES, STRATEGIC
 from tests.lab.control_plane import ControlPlane
+from tests.lab.overlays import MANIFESTS
 
 DAEMON_SETS = 50
 POOL, REQUIRED = "edge", "daemon-000"
+# A Node with this label is not for that Pool.
+ROLE = "example.com/role"
 
 
 def pool():
-    return objects.pool(POOL, requires=[REQUIRED], labels={"example.com/tier": "edge"})
+    terms = [objects.term((ROLE, "DoesNotExist"))]
+    return objects.pool(POOL, requires=[REQUIRED], terms=terms, labels={"example.com/tier": "edge"})
+
+
+def daemon_path(index):
+    return f"/apis/apps/v1/namespaces/default/daemonsets/daemon-{index:03}"
 
 
 class Stage:
@@ -22,14 +32,16 @@ class Stage:
 
     def __init__(self, folder):
         self.folder, self._stack = folder, contextlib.ExitStack()
+        self._changes = itertools.count(1)
+        # By node and DaemonSet's index.
+        self.pods = {}
 
     def __enter__(self):
         compile_agent()
         self.plane = self._stack.enter_context(ControlPlane(self.folder / "plane", controllers=""))
         self.cluster = self.plane.cluster
         self.cluster.install_crd()
-        self._required = self.cluster.create(realistic.daemon_set(0))
-        self.add_daemon_sets(range(1, DAEMON_SETS))
+        self.add_daemon_sets(range(DAEMON_SETS))
         self.cluster.create(pool())
         return self
 
@@ -39,27 +51,35 @@ class Stage:
     def add_daemon_sets(self, indexes):
         realistic.in_parallel(self.cluster.create, map(realistic.daemon_set, indexes))
 
-    def add_node(self, pods=1):
-        """With Ready pods, the first of them the required daemon's. Returns its name."""
-        name, metadata = unique_name(), self._required["metadata"]
-        self.cluster.add_node(realistic.node(0, name=name))
-        owner = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": REQUIRED, "uid": metadata["uid"]}
-        for number in range(pods):
-            pod = {
-                "apiVersion": "v1",
-                "kind": "Pod",
-                "metadata": {
-                    "name": f"{name}-{number}",
-                    "ownerReferences": [owner | {"controller": not number}],
-                },
-                "spec": self._required["spec"]["template"]["spec"] | {"nodeName": name},
+    def daemon(self, index):
+        return self.cluster.get(daemon_path(index))
+
+    def add_pod(self, node, index, daemon=None):
+        """A Ready pod of that DaemonSet, or else a workload's pod of the same size."""
+        metadata = {"name": unique_name(node)}
+        if daemon:
+            owner = {key: daemon["metadata"][key] for key in ("name", "uid")}
+            generation = daemon["metadata"]["annotations"]["deprecated.daemonset.template.generation"]
+            metadata |= {
+                "ownerReferences": [
+                    owner | {"apiVersion": "apps/v1", "kind": "DaemonSet", "controller": True}
+                ],
+                "labels": {"pod-template-generation": generation},
             }
-            self.cluster.run_pod(self.cluster.create(pod))
+        spec = (daemon or realistic.daemon_set(index))["spec"]["template"]["spec"] | {"nodeName": node}
+        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+        self.pods[node, index] = self.cluster.run_pod(self.cluster.create(pod))
+        return self.pods[node, index]
+
+    def add_node(self, pods=1, labels=None):
+        """Returns its name. Up to five of its pods are daemons', and the first is the required one's."""
+        name = unique_name()
+        self.cluster.add_node(realistic.node(0, name=name, labels=labels))
+        for number in range(pods):
+            self.add_pod(name, number * 5, self.daemon(number * 5) if number < 5 else None)
         return name
 
-    def start_member(self, *arguments, pods=10, kubeconfig=None, timers=None, env=None, prefix=()):
-        """An agent that is Ready. Its `name` is its Node's."""
-        name = self.add_node(pods)
+    def start_agent(self, name, *arguments, kubeconfig=None, timers=None, env=None, prefix=()):
         agent = Server(
             self.folder / f"{name}.log",
             "run",
@@ -70,9 +90,34 @@ class Stage:
             command=(*prefix, *(hurried.command(timers) if timers else NODEMUSTER)),
             env={"PYTHONPATH": PROJECT, **(env or {})},
         )
-        self._stack.enter_context(agent).wait_for_state("Ready", POOL)
         agent.name = name
+        return self._stack.enter_context(agent)
+
+    def start_member(self, *arguments, pods=10, **options):
+        """An agent that is Ready. Its `name` is its Node's."""
+        agent = self.start_agent(self.add_node(pods), *arguments, **options)
+        agent.wait_for_state("Ready", POOL)
         return agent
+
+    def shipped_token(self):
+        """Of the agent's ServiceAccount, with the shipped grants."""
+        for file in ("namespace.yaml", "rbac.yaml"):
+            self.cluster.kubectl("apply", "-f", MANIFESTS / file)
+        return token_on(self.plane, "elsewhere")
+
+    def change_statuses(self, count):
+        """What the controller writes as nodes come and go. It takes the DaemonSets in turn."""
+        for number in itertools.islice(self._changes, count):
+            status = {"status": {"numberReady": number}}
+            self.cluster.patch(f"{daemon_path(number % DAEMON_SETS)}/status", status)
+
+    def change_template(self, index):
+        notes = {"annotations": {"example.com/version": unique_name()}}
+        return self.cluster.patch(daemon_path(index), {"spec": {"template": {"metadata": notes}}})
+
+    def replace_pod(self, node, index, daemon):
+        self.cluster.delete(self.pods[node, index])
+        self.add_pod(node, index, daemon)
 
     def heartbeat(self, name, number):
         """What a kubelet writes every five minutes."""

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from agent import __version__
-from tests.lab import PROJECT, objects
+from tests.lab import objects
 from tests.lab.agents import http_get
 from tests.lab.cluster import PODS, POOLS, REPORTS
 from tests.lab.distributions import READ_ONLY_ETC, add_privileged_namespace, strict_admission, wait_for_event
@@ -15,12 +15,11 @@ from tests.lab.images import PAUSE, Builder
 from tests.lab.kubelet import kubelet_program
 from tests.lab.one_node import AGENTS, NODE, PATIENCE, one_node
 from tests.lab.overlays import NAMESPACE, documented
-from tests.lab.sandbox import run
+from tests.lab.released import RELEASED_COMMIT, RELEASED_VERSION, released_tree
 
 # The first test builds two images.
 pytestmark = pytest.mark.timeout(1200)
 
-RELEASED_COMMIT, RELEASED_VERSION = "280a405", "0.1.0"
 TIER = {"example.com/tier": "edge"}
 TAINT = objects.taint("nodemuster.io/dedicated=edge:NoSchedule")
 DAEMON = objects.daemon_set(
@@ -48,14 +47,7 @@ def archives(builder, image):
 
 @pytest.fixture
 def released(tmp_path):
-    """The released tree, from the repository's history."""
-    archive = tmp_path / "released.tar"
-    command = ("git", "-C", PROJECT, "archive", f"--output={archive}", RELEASED_COMMIT)
-    if not shutil.which("git") or run(*command, check=False).returncode:
-        pytest.skip(f"this checkout's history lacks the released commit {RELEASED_COMMIT}")
-    (tmp_path / "released").mkdir()
-    run("tar", "-xf", archive, "-C", tmp_path / "released")
-    return tmp_path / "released"
+    return released_tree(tmp_path) or pytest.skip(f"this checkout's history lacks {RELEASED_COMMIT}")
 
 
 class Member:
