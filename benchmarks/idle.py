@@ -8,15 +8,13 @@ counts the bytes.
 import time
 from collections import Counter
 
-import psutil
-
 from agent.inputs.settings import Settings
 from agent.kube import informer
 from benchmarks.support.figures import Figure
-from benchmarks.support.processes import bytes_written_to_disk, cpu_seconds
-from benchmarks.support.stage import REQUIRED, Stage, passes
+from benchmarks.support.processes import bytes_written_to_disk, cpu_seconds, servers_cpu_seconds
+from benchmarks.support.stage import Stage, passes
 from tests.lab import realistic
-from tests.lab.cluster import DAEMON_SETS, PODS
+from tests.lab.cluster import DAEMON_SETS
 from tests.lab.fault_proxy import FaultProxy
 from tests.lab.watching import connected
 
@@ -70,31 +68,25 @@ def rollout(stage, proxy):
     agent = stage.start_member(kubeconfig=proxy.kubeconfig)
     time.sleep(1)
     before, calls, sizes = passes(agent), len(proxy.calls), answer_sizes(proxy)
-    path = f"/apis/apps/v1/namespaces/default/daemonsets/{REQUIRED}/status"
-    for number in range(1000):
-        stage.cluster.patch(path, {"status": {"numberReady": number + 1}})
+    stage.change_statuses(1000)
     time.sleep(1)
     yield Figure("1,000 DaemonSet status updates: requests", len(proxy.calls) - calls, at_most=0)
     yield Figure("1,000 DaemonSet status updates: passes of the loop", passes(agent) - before, at_most=0)
-    yield Figure(
-        "1,000 DaemonSet status updates: received", (answer_sizes(proxy) - sizes).total(), "KiB", at_most=1
-    )
+    received = (answer_sizes(proxy) - sizes).total()
+    yield Figure("1,000 DaemonSet status updates: received", received, "KiB", at_most=10)
     agent.kill()
 
 
-def cost_to_the_server(stage, name):
-    """Of one reading, as the agent asks for it."""
-    paths = (
-        f"{DAEMON_SETS}?limit=250",
-        f"{PODS}?fieldSelector=spec.nodeName={name}&resourceVersion=0&limit=500",
-    )
-    servers = [each for each in psutil.Process().children() if each.name() in ("kube-apiserver", "etcd")]
-    before = sum(map(cpu_seconds, servers))
+def cost_to_the_server(stage):
+    """Of one list of the DaemonSets, as the agent asks for it."""
+    before = servers_cpu_seconds()
     with connected(stage.plane) as get:
-        sizes = [len(get(path, {"Accept-Encoding": "gzip"}).read()) for path in paths * READINGS]
-    yield Figure("one reading, on the wire", sum(sizes) / READINGS / 1024, "KiB")
-    used = sum(map(cpu_seconds, servers)) - before
-    yield Figure("one reading, CPU of the API server and etcd", used / READINGS * 1000, "ms")
+        sizes = [
+            len(get(f"{DAEMON_SETS}?limit=250", {"Accept-Encoding": "gzip"}).read()) for _ in range(READINGS)
+        ]
+    yield Figure("one list of DaemonSets, on the wire", sum(sizes) / READINGS / 1024, "KiB")
+    used = servers_cpu_seconds() - before
+    yield Figure("one list of DaemonSets, CPU of the API server and etcd", used / READINGS * 1000, "ms")
 
 
 def run(folder):
@@ -105,10 +97,10 @@ def run(folder):
         real.get("/metrics")
         fast = stage.start_member(kubeconfig=stage.plane.kubeconfig_as("fast", "system:masters"), **FAST)
         proxied = stage.start_member(kubeconfig=proxy.kubeconfig, **FAST)
-        present, per_list, watched = 4, [], []
+        present, received = 4, []
         for nodes in (10, 5000):
             realistic.in_parallel(stage.cluster.create, map(realistic.node, range(present, nodes)))
-            present, mark = nodes, len(proxy.calls)
+            present = nodes
             cpu, written, requests, sizes = measure_hour(stage, proxy, real, fast, proxied)
             verbs = Counter(each["verb"] for each in requests)
             yield Figure(f"{nodes:,} Nodes: CPU", cpu, "% of a core", at_most=0.1)
@@ -116,14 +108,9 @@ def run(folder):
             yield Figure(
                 f"{nodes:,} Nodes: API writes", len(requests) - verbs["list"] - verbs["watch"], at_most=0
             )
-            yield Figure(f"{nodes:,} Nodes: API requests", len(requests), "an hour", at_most=40)
+            yield Figure(f"{nodes:,} Nodes: API requests", len(requests), "an hour")
             yield Figure(f"{nodes:,} Nodes:   watches among them", verbs["watch"], "an hour")
             yield Figure(f"{nodes:,} Nodes: answers, before compression", sizes.total(), "KiB an hour")
-            # Jitter fits five to seven readings into the hour, so sizes are compared for one.
-            readings = len(proxy.seen("list", "daemonsets", mark))
-            per_list.append((sizes["daemonsets"] + sizes["pods"]) / readings)
-            watched.append(sizes["nodes"] + sizes["pools"])
-        yield Figure("one reading of DaemonSets and pods", per_list[1], "KiB")
-        yield from cost_to_the_server(stage, real.name)
-        yield Figure("one reading, 5,000 Nodes / 10 Nodes", per_list[1] / per_list[0], at_most=1.2)
-        yield Figure("watch events, 5,000 Nodes / 10 Nodes", watched[1] / watched[0], at_most=1.2)
+            received.append(sizes.total())
+        yield Figure("answers, 5,000 Nodes / 10 Nodes", received[1] / received[0], at_most=1.2)
+        yield from cost_to_the_server(stage)

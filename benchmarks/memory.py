@@ -13,12 +13,12 @@ READINGS = 6
 
 
 def settled_mib(stage, agent):
-    """Its size between readings, while its status is in use."""
+    """Its size between readings of the DaemonSets, while its status is in use."""
     sizes = []
     for _ in range(READINGS):
         mark = stage.plane.audit_mark()
-        # Each reading ends with the pods.
-        wait_for(lambda mark=mark: any(e["objectRef"]["resource"] == "pods" for e in stage.plane.audit(mark)))
+        stage.change_statuses(1)
+        wait_for(lambda mark=mark: any("limit=250" in e["requestURI"] for e in stage.plane.audit(mark)))
         time.sleep(0.3)
         agent.status()
         sizes.append(resident_mib(agent.process))

@@ -1,14 +1,12 @@
 """200 agents when the API server returns from being killed"""
 
-import sys
 import time
 from collections import Counter
 from datetime import datetime
 
 from benchmarks.support.figures import Figure
-from benchmarks.support.processes import running
+from benchmarks.support.processes import crowd
 from benchmarks.support.stage import POOL, Stage
-from tests.lab import PROJECT
 from tests.lab.cluster import NODES, POOLS
 from tests.lab.waiting import wait_for
 
@@ -19,20 +17,9 @@ OUTAGE_SECONDS = 40
 
 def run(folder):
     with Stage(folder) as stage:
-        plane, cluster, log = stage.plane, stage.cluster, folder / "crowd.log"
+        plane, cluster = stage.plane, stage.cluster
         names = [stage.add_node() for _ in range(AGENTS)]
-        command = [sys.executable, "-m", "benchmarks.support.crowd", plane.kubeconfig, *names]
-
-        def wait_until(well, stale):
-            last = f"\n{well} {stale}\n"
-            wait_for(
-                lambda: log.read_text().endswith(last),
-                last,
-                seconds=300,
-                detail=lambda: log.read_text()[-999:],
-            )
-
-        with running(command, log, cwd=PROJECT):
+        with crowd(plane.kubeconfig, names, folder / "crowd.log") as wait_until:
             wait_until(AGENTS, 0)
             before = {node["metadata"]["name"]: node for node in cluster.list(NODES)}
             plane.stop("kube-apiserver")

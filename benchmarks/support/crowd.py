@@ -4,6 +4,7 @@ It keeps printing how many are Ready and in sync, and how many are stale.
 """
 
 import asyncio
+import resource
 import sys
 
 from agent.daemon import logs
@@ -14,6 +15,7 @@ REPORT_SECONDS = 0.25
 
 
 async def main(kubeconfig, *names):
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     logs.configure("json", "error")
     agents = [Agent(name, Settings(kubeconfig=kubeconfig)) for name in names]
     async with asyncio.TaskGroup() as tasks:

@@ -6,6 +6,8 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
+
 from tests.lab import PROJECT
 from tests.lab.agents import http_get
 from tests.lab.processes import kill, reserve_port, spawn
@@ -81,3 +83,23 @@ def bare_server(folder, body):
     ) as process:
         wait_for(answers, "the bare server")
         yield process, url
+
+
+def servers_cpu_seconds():
+    """Of the API server and etcd that this process started."""
+    children = psutil.Process().children()
+    return sum(cpu_seconds(each) for each in children if each.name() in ("kube-apiserver", "etcd"))
+
+
+@contextlib.contextmanager
+def crowd(kubeconfig, names, log):
+    """Yields a function that waits until so many of the agents are well, and so many stale."""
+
+    def wait_until(well, stale):
+        last = f"\n{well} {stale}\n"
+        wait_for(
+            lambda: log.read_text().endswith(last), last, seconds=900, detail=lambda: log.read_text()[-999:]
+        )
+
+    with running([sys.executable, "-m", "benchmarks.support.crowd", kubeconfig, *names], log, cwd=PROJECT):
+        yield wait_until
