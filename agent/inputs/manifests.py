@@ -145,12 +145,15 @@ def _add(
 ) -> None:
     _refuse_near_miss(manifest)
     if (kind := _KINDS.get(manifest.type)) is None:
+        if error := _near_miss_of_other_kind(manifest):
+            _leave_out(manifest, error, inventory)
         return
     document, data = manifest.document, manifest.data
     if kind.is_auxiliary and not kind.is_strict:
-        if manifest.name:
-            _add_auxiliary(manifest, kind, inventory, namespace)
+        _add_auxiliary(manifest, kind, inventory, namespace)
         return
+    if kind is RUNTIME_CLASS_KIND and not manifest.name:
+        raise FieldError(("metadata", "name"), "is missing")
     if manifest.name and kind is not POOL_KIND:
         require_name(("metadata", "name"), manifest.name)
     in_namespace = (manifest.namespace or namespace) if kind.namespaced else ""
@@ -176,12 +179,41 @@ def _add(
 
 def _add_auxiliary(manifest: Manifest, kind: Kind[Any], inventory: Inventory, namespace: str) -> None:
     """These only inform checks. One that cannot be read must not keep the daemons from being judged."""
+    metadata, in_namespace = (
+        manifest.data.get("metadata"),
+        (manifest.namespace or namespace) * kind.namespaced,
+    )
+    # Nothing can refer to an object that the server has yet to name.
+    if not manifest.name and isinstance(metadata, dict) and metadata.get("generateName"):
+        return
     try:
-        inventory.add(
-            kind, kind.parse(_placed(manifest.data, (manifest.namespace or namespace) * kind.namespaced))
-        )
+        item = kind.parse(_placed(manifest.data, in_namespace))
+        if not manifest.name:
+            raise FieldError(("metadata", "name"), "is missing")
+        require_name(("metadata", "name"), manifest.name)
+        if kind.namespaced:
+            require_name(("metadata", "namespace"), in_namespace)
+        inventory.add(kind, item)
     except FieldError as error:
-        inventory.warnings.append(f"{manifest.document.describe(error, str(manifest))}; it is left out")
+        _leave_out(manifest, error, inventory)
+
+
+def _leave_out(manifest: Manifest, error: FieldError, inventory: Inventory) -> None:
+    inventory.warnings.append(f"{manifest.document.describe(error, str(manifest))}; it is left out")
+
+
+def _near_miss_of_other_kind(manifest: Manifest) -> FieldError | None:
+    """For the kinds that are not guarded. A lost quota or LimitRange would turn a no into a yes."""
+    group, kind = manifest.type
+    letters = "".join(filter(str.isalpha, unicodedata.normalize("NFKC", kind)))
+    siblings = {name: each.name for each in KINDS if each.group == group for name in (each.name, each.plural)}
+    if meant := closest(letters, siblings, 0.9):
+        return FieldError(("kind",), f"{quote(kind)} is not a kind; did you mean {siblings[meant]}?")
+    for known in (each for each in KINDS if each.name == kind and each not in _GUARDED):
+        if "." not in group or closest(group, [known.group], 0.9):
+            wanted = f"in the group {known.group}" if known.group else "v1"
+            return FieldError(("apiVersion",), f"must be {wanted}, not {quote(manifest.api_version)}")
+    return None
 
 
 def _placed(data: Json, namespace: str) -> Json:

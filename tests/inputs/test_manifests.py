@@ -81,7 +81,7 @@ def load(tmp_path):
         DAEMON_SET.replace("\n", "\r\n").encode("utf-16"),
         DAEMON_SET.encode("utf-16-le"),
         json.dumps(DATA, indent="\t"),
-        json.dumps(DATA) + json.dumps({"apiVersion": "v1", "kind": "Secret"}),
+        json.dumps(DATA) + json.dumps({"apiVersion": "v1", "kind": "Service"}),
         yaml.dump({"apiVersion": "v1", "kind": "List", "items": [DATA], "metadata": {"resourceVersion": ""}}),
         json.dumps({"apiVersion": "apps/v1", "kind": "DaemonSetList", "items": [DATA]}),
         OTHER_KINDS + DAEMON_SET,
@@ -145,6 +145,33 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(load, content):
 def test_bad_input_names_the_file_the_line_and_the_cause(load, clean, old, new, complaint):
     with pytest.raises(InputError, match=rf"in\.yaml{complaint}"):
         load(clean.replace(old, new, 1))
+
+
+@pytest.mark.parametrize(
+    ("kind", "version", "metadata", "complaint"),
+    [
+        ("RESOURCEQUOTA", "v1", "{name: a}", "did you mean ResourceQuota?"),
+        ("Pod.", "v1", "{name: a}", "did you mean Pod?"),
+        ("LimitRanges", "v1", "{name: a}", "did you mean LimitRange?"),
+        ("nodepool", "karpenter.sh/v1", "{name: a}", "did you mean NodePool?"),
+        ("PriorityClass", "v1", "{name: a}", "must be in the group scheduling.k8s.io"),
+        ("LimitRange", "v1", "{namespace: a}", "metadata.name is missing"),
+        ("Namespace", "v1", "{name: Net}", "not a valid name"),
+        ("ResourceQuota", "v1", "{name: a, namespace: Net}", "not a valid name"),
+        ("PersistentVolume", "v1", "{name: a}", None),
+        ("ResourceClass", "resource.k8s.io/v1alpha2", "{name: a}", None),
+        ("Secret", "example.com/v1", "{name: a}", None),
+        ("Pod", "v1", "{generateName: hook-}", None),
+    ],
+)
+def test_an_object_that_informs_a_check_is_never_lost_in_silence(load, kind, version, metadata, complaint):
+    warnings = load(f"apiVersion: {version}\nkind: {kind}\nmetadata: {metadata}").warnings
+    assert [complaint in each for each in warnings] == ([True] if complaint else [])
+
+
+def test_a_runtime_class_needs_a_name(load):
+    with pytest.raises(InputError, match="name is missing"):
+        load("apiVersion: node.k8s.io/v1\nkind: RuntimeClass\nmetadata: {name: }")
 
 
 def test_for_the_daemon_one_bad_object_does_not_affect_the_others(load):
