@@ -19,6 +19,7 @@ _COMMANDS = {
     "status": "Show the running agent's state.",
     "facts": "Show this host's facts, addresses and labels.",
     "check": "Judge nodes against DaemonSets and pools.",
+    "init": "Print starter Pools for an existing cluster.",
     "why": "Say why a daemon is not running.",
     "profiles": "List what daemons need from a host, or print one profile.",
     "diff": "Show what applying these files would change.",

@@ -4,7 +4,7 @@ from agent.core.checks.advice import keep_off
 from agent.core.checks.check import Check, Reads, Stage
 from agent.core.model.daemons import Daemon
 from agent.core.model.nodes import NodeView
-from agent.core.model.selectors import Requirement
+from agent.core.model.selectors import Labels, Requirement, selects
 from agent.core.results.reasons import FINE, Code, Finding, no
 
 _VIRTUAL = {
@@ -13,6 +13,10 @@ _VIRTUAL = {
     Requirement("liqo.io/type", "NotIn", ("virtual-node",)): "a Liqo virtual node",
 }
 _READS = Reads(tuple(_VIRTUAL))
+
+
+def is_virtual(labels: Labels) -> bool:
+    return not selects(tuple(_VIRTUAL), labels)
 
 
 def _judge(_: bool, _daemon: Daemon, node: NodeView) -> Finding:

@@ -1,0 +1,86 @@
+import re
+import sys
+
+import click
+import msgspec
+import yaml
+
+from agent.cli import files, options
+from agent.cli.output import FINE, say, warn
+from agent.core.errors import InputError, UnknownError, printable
+from agent.core.kinds.catalog import Catalog
+from agent.core.model.daemons import DEFAULT_NAMESPACE
+from agent.core.results.reasons import count, name_some
+from agent.fleet.init.drafts import Draft, draft_pools
+from agent.fleet.model import FleetNode
+from agent.fleet.saved import fleet_in_files
+from agent.inputs.rules import Rules
+from agent.inputs.settings import Settings
+
+
+@click.command("init")
+@files.reading_options(goes_on=False)
+@options.cluster
+@options.config
+def command(paths: tuple[str, ...], rules: Rules, config: str | None, **flags: object) -> int:
+    """Print starter Pools for a cluster, from its groups of alike nodes and the daemons that run on them.
+
+    It writes nothing to the cluster. Applying the Pools starts and stops no daemon. With -f it reads a saved
+    list of Nodes, DaemonSets and Pools in place of a cluster.
+    """
+    settings = options.settings(config, **flags)
+    if paths or rules.kustomizations:
+        if any(flags.values()):
+            raise click.UsageError("Give either files or a cluster.")
+        given = files.read(paths, rules, DEFAULT_NAMESPACE, built_in_profiles=settings.built_in_profiles)
+        warn(given.warnings)
+        if skips := files.missed(given):
+            raise UnknownError(f"cannot tell what new Pools would change: {skips[0].path} is not rendered")
+        nodes, catalog = fleet_in_files(given, settings.transient_taints)
+    else:
+        nodes, catalog = _read_cluster(settings)
+    if not nodes:
+        raise InputError("there is no Node to make Pools for")
+    # A Pool that was not read might be replaced, and a DaemonSet that was not read might be stopped.
+    if gap := catalog.pools_gap or next((each.problem for each in catalog.daemons if each.problem), None):
+        raise UnknownError(f"cannot tell what new Pools would change: {gap.message}")
+    warn(gap.message for gap in catalog.gaps)
+    drafts, left_out = draft_pools(nodes, catalog)
+    warn(left_out)
+    if not drafts:
+        raise InputError("no node is left to make a Pool for")
+    sys.stdout.write("---\n".join(map(_as_text, drafts)))
+    say(f"{count(len(drafts), 'Pool')} for {count(sum(len(each.nodes) for each in drafts), 'node')}")
+    return FINE
+
+
+def _read_cluster(settings: Settings) -> tuple[list[FleetNode], Catalog]:
+    from agent.cli.cluster import with_cluster
+    from agent.fleet.evidence.reading import observe
+    from agent.fleet.reading import read_fleet
+    from agent.kube.api import Api
+
+    async def read(api: Api) -> tuple[list[FleetNode], Catalog]:
+        fleet = await read_fleet(api, options.files_for(settings), settings.transient_taints)
+        nodes, failure = await observe(api, fleet.judged(), fleet.catalog, brief=True)
+        warn([failure.message] if failure else [])
+        return nodes, fleet.catalog
+
+    return with_cluster(settings, read)
+
+
+def _as_text(draft: Draft) -> str:
+    comments = (f"{count(len(draft.nodes), 'node')}: {name_some(draft.nodes)}", *draft.remarks)
+    # Through JSON, which turns tuples into lists.
+    document = msgspec.json.decode(msgspec.json.encode(draft.document))
+    body = yaml.dump(document, Dumper=_Dumper, sort_keys=False, default_flow_style=None, width=120)
+    return "".join(f"# {printable(each)}\n" for each in comments) + body
+
+
+class _Dumper(yaml.SafeDumper):
+    """Also quotes `y`, `1e3` and `0o7`, which kubectl would not read as text."""
+
+
+_Dumper.add_implicit_resolver(  # type: ignore[no-untyped-call,unused-ignore]
+    "tag:yaml.org,2002:float", re.compile(r"[0-9].*|[yYnN]$"), list("0123456789yYnN")
+)

@@ -1,0 +1,1 @@
+"""Drafts Pools for a cluster that has none yet, for `init`."""
