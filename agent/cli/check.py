@@ -1,4 +1,6 @@
-from collections.abc import Iterator, Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import click
@@ -9,7 +11,7 @@ from agent.cli.output import emit, line, warn
 from agent.cli.streaming import emit_nodes
 from agent.core import keys, wording
 from agent.core.errors import InputError, NotFoundError, UnknownError
-from agent.core.evaluation.forecast import forecast
+from agent.core.evaluation.forecast import Forecast, forecast
 from agent.core.evaluation.grouping import questions_of
 from agent.core.kinds.catalog import Catalog
 from agent.core.model.daemons import DEFAULT_NAMESPACE
@@ -36,6 +38,8 @@ _VERDICTS_AT_ONCE = 50_000
 class _Subject(msgspec.Struct, frozen=True):
     nodes: list[FleetNode]
     catalog: Catalog
+    # What could not be read, beyond the catalog's gaps.
+    caveats: tuple[str, ...] = ()
 
 
 class _Question(msgspec.Struct, frozen=True):
@@ -63,7 +67,13 @@ class _Question(msgspec.Struct, frozen=True):
 @options.host_root
 @options.cluster
 @options.config
-@options.output
+@click.option(
+    "-o",
+    "--output",
+    type=click.Choice(["table", "json", "yaml", "html"]),
+    default="table",
+    help="Default: table.",
+)
 def command(
     paths: tuple[str, ...],
     rules: Rules,
@@ -84,9 +94,11 @@ def command(
     Exits 1 if a targeted daemon fails, or would not run, or if --pool refuses a node.
     """
     settings = options.settings(config, **flags)
+    if summary and output == "html":
+        raise click.UsageError("The page has both the summary and the matrix; leave out --summary.")
     if not use_cluster and (flags["kubeconfig"] or flags["context"]):
         warn(["the cluster is read only with --cluster"])
-    is_matrix = output == "table" and not names
+    is_matrix = output in ("table", "html") and not names
     space = namespace or _default_namespace(settings, use_cluster)
     given = files.read(paths, rules, space, built_in_profiles=settings.built_in_profiles)
     has_files, skips = bool(paths or rules.kustomizations), files.missed(given)
@@ -120,6 +132,14 @@ def command(
         if only in (None, PoolRef(each.name, keys.KARPENTER_GROUP))
     ]
     rest = {"forecasts": forecasts} | ({"skipped": skips} if skips else {})
+    not_checked = partial(wording.not_checked, source="cluster" if use_cluster else "files")
+    if output == "html":
+        caveats = [
+            *subject.caveats,
+            *(gap.message for gap in catalog.gaps),
+            *(each.message for each in skips),
+        ]
+        return files.exit_status(_write_page(nodes, catalog, only, forecasts, caveats, not_checked), skips)
     if output != "table":
         return files.exit_status(_emit(nodes, catalog, only, rest, output, summary=summary), skips)
     if summary or (is_matrix and (use_cluster or len(nodes) > _MAX_EXPLAINED)):
@@ -132,10 +152,29 @@ def command(
         _show_each(nodes, verdicts)
     render_fleet.forecasts(forecasts, each_daemon=not summary)
     line()
-    line(wording.not_checked(unchecked, "cluster" if use_cluster else "files"))
+    line(not_checked(unchecked))
     if skips:
         line(files.not_judged(skips), colour="yellow")
     return files.exit_status(answer, skips)
+
+
+def _write_page(
+    nodes: Sequence[FleetNode],
+    catalog: Catalog,
+    only: PoolRef | None,
+    forecasts: Sequence[Forecast],
+    caveats: Sequence[str],
+    not_checked: Callable[[Iterable[str]], str],
+) -> Answer:
+    from agent.fleet.check.matrix import build_matrix
+    from agent.web import fleet_page
+
+    surveyed = survey(nodes, catalog, only)
+    summary, matrix = surveyed.summary, build_matrix(nodes, catalog, only)
+    page = fleet_page.render(summary, matrix, forecasts, caveats, not_checked(summary.unchecked))
+    # The page says that it is UTF-8, whatever the terminal's encoding is.
+    sys.stdout.buffer.write(page.encode(errors="backslashreplace"))
+    return surveyed.answer
 
 
 def _emit(
@@ -210,8 +249,9 @@ def _from_cluster(given: Inventory, question: _Question, settings: Settings) -> 
         subject = _Subject(fleet.judged(given.nodes), fleet.catalog)
         only = None if question.pool is None else _resolve(question.pool, subject)
         nodes, failure = await observe(api, subject.nodes, fleet.catalog, brief=question.is_brief, only=only)
-        warn([failure.message] if failure else [])
-        return _Subject(nodes, fleet.catalog)
+        caveats = (failure.message,) if failure else ()
+        warn(caveats)
+        return _Subject(nodes, fleet.catalog, caveats)
 
     return with_cluster(settings, read)
 

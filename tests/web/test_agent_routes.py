@@ -1,7 +1,5 @@
 import html.parser
 import json
-import os
-import shutil
 import subprocess
 
 import pytest
@@ -9,8 +7,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.lab import PROJECT, hosts
 from tests.lab.agents import Server
+from tests.lab.browser import chromium
 from tests.lab.objects import daemon_set, save
-from tests.lab.sandbox import unavailable
 
 MARKUP = "<script>document.title='ran'</script><img src=x onerror=\"document.title='ran'\">"
 
@@ -76,24 +74,12 @@ class Rendered(html.parser.HTMLParser):
 
 
 def test_in_chromium_the_page_shows_each_verdict_and_markup_stays_text(agent, tmp_path):
-    browser = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not browser:
-        unavailable("chromium is not on PATH")
-    flags = [
-        *(
-            "--headless",
-            "--disable-gpu",
-            "--disable-quic",
-            "--no-first-run",
-            "--disable-sync",
-            "--no-proxy-server",
-        ),
-        *("--disable-background-networking", "--disable-component-update", f"--user-data-dir={tmp_path}"),
-        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-        *(["--no-sandbox"] if os.geteuid() == 0 else []),
-    ]
     dom = subprocess.run(
-        [browser, *flags, "--dump-dom", agent.url], capture_output=True, text=True, check=True, timeout=180
+        [*chromium(tmp_path), "--dump-dom", agent.url],
+        capture_output=True,
+        text=True,
+        check=True,
+        timeout=180,
     )
     page = Rendered(dom.stdout)
     for text in (
