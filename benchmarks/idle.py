@@ -12,7 +12,7 @@ from agent.inputs.settings import Settings
 from agent.kube import informer
 from benchmarks.support.figures import Figure
 from benchmarks.support.processes import bytes_written_to_disk, cpu_seconds, servers_cpu_seconds
-from benchmarks.support.stage import Stage, passes
+from benchmarks.support.stage import Stage
 from tests.lab import realistic
 from tests.lab.cluster import DAEMON_SETS
 from tests.lab.fault_proxy import FaultProxy
@@ -67,11 +67,11 @@ def rollout(stage, proxy):
     """An agent with its real timers, so that nothing else is due meanwhile."""
     agent = stage.start_member(kubeconfig=proxy.kubeconfig)
     time.sleep(1)
-    before, calls, sizes = passes(agent), len(proxy.calls), answer_sizes(proxy)
+    before, calls, sizes = agent.passes(), len(proxy.calls), answer_sizes(proxy)
     stage.change_statuses(1000)
     time.sleep(1)
     yield Figure("1,000 DaemonSet status updates: requests", len(proxy.calls) - calls, at_most=0)
-    yield Figure("1,000 DaemonSet status updates: passes of the loop", passes(agent) - before, at_most=0)
+    yield Figure("1,000 DaemonSet status updates: passes of the loop", agent.passes() - before, at_most=0)
     received = (answer_sizes(proxy) - sizes).total()
     yield Figure("1,000 DaemonSet status updates: received", received, "KiB", at_most=10)
     agent.kill()

@@ -5,7 +5,7 @@ import time
 
 from benchmarks.support.figures import Figure
 from benchmarks.support.processes import bare_server, peak_mib, resident_mib
-from benchmarks.support.stage import Stage, passes
+from benchmarks.support.stage import Stage
 from tests.lab.waiting import wait_for
 
 # The heap takes a few readings of the DaemonSets to reach its working size.
@@ -40,14 +40,14 @@ def run(folder):
         yield Figure("agent with 50 DaemonSets", idle, "MiB")
         yield Figure("agent / bare aiohttp", idle / bare, at_most=1.25)
 
-        before = passes(agent)
+        before = agent.passes()
         scraped = settled_mib(stage, agent)
         yield Figure("agent, once /metrics has been scraped", scraped, "MiB")
         send_events(stage, agent, range(1000))
         early = settled_mib(stage, agent)
         send_events(stage, agent, range(1000, 10_000))
         late = settled_mib(stage, agent)
-        yield Figure("passes that 10,000 changes to its Node caused", passes(agent) - before)
+        yield Figure("passes that 10,000 changes to its Node caused", agent.passes() - before)
         yield Figure("growth over the first 1,000 changes", early - scraped, "MiB")
         yield Figure("growth over the other 9,000", late - early, "MiB", at_most=0.5)
 

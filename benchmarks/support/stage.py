@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import re
 
 from benchmarks.support.processes import compile_agent
 from tests.lab import PROJECT, hurried, objects, realistic
@@ -124,7 +123,3 @@ class Stage:
         moment = f"2026-01-01T{number // 3600 % 24:02}:{number // 60 % 60:02}:{number % 60:02}Z"
         conditions = [{"type": "Ready", "lastHeartbeatTime": moment}]
         self.cluster.patch(f"{NODES}/{name}/status", {"status": {"conditions": conditions}}, STRATEGIC)
-
-
-def passes(agent):
-    return float(re.search(r"^nodemuster_passes_total (.*)", agent.get("/metrics").text, re.MULTILINE)[1])

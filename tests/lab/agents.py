@@ -5,6 +5,7 @@ import http.client
 import json
 import os
 import pty
+import re
 import select
 import subprocess
 import sys
@@ -103,6 +104,9 @@ class Server:
 
     def status(self):
         return json.loads(self.get("/v1/status").text)
+
+    def passes(self):
+        return float(re.search(r"^nodemuster_passes_total (.*)", self.get("/metrics").text, re.MULTILINE)[1])
 
     def wait_for(self, condition, what="", **options):
         """The first status that meets the condition."""

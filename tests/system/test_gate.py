@@ -26,6 +26,7 @@ def test_the_gate_follows_a_dying_pod_and_trusts_no_status_from_before_a_reboot(
     control_plane_installed, tmp_path
 ):
     kubelet_program()
+    (tmp_path / "images").mkdir()
     builder = Builder(tmp_path / "images")
     archives, root = (builder.pause(), builder.actor()), tmp_path / "root"
     with (

@@ -142,6 +142,7 @@ def test_probe_that_fails_removes_no_label_even_over_a_restart(ordeal):
     ordeal.agent.kill()
     ordeal.start(*arguments, **options)
     ordeal.wait_for_cause("ProbeFailed", stale=False)
-    ordeal.proxy.wait_for_calls(2, "list", "daemonsets", since=len(ordeal.proxy.calls))
+    before = ordeal.agent.passes()
+    wait_for(lambda: ordeal.agent.passes() >= before + 2, "two more passes")
     first, *later = (node["metadata"]["labels"] for node in history.versions())
     assert all(first == labels for labels in later)
