@@ -156,6 +156,9 @@ def _explain(error: YamlError, text: str, file: str) -> InputError:
         advice = "; YAML is indented with spaces, not tabs"
     elif line.startswith("```"):
         advice = "; remove the Markdown fence"
+    elif comment := re.search(r"(?m)^[ \t]*//", "\n".join(lines[: error.line])):
+        number = text.count("\n", 0, comment.start()) + 1
+        advice = f"; line {number} starts with //, which is no comment in JSON or YAML"
     elif "\u00a0" in "".join(lines[max(error.line - 2, 0) : error.line]):
         advice = "; this line or the one above holds a no-break space, as pasted from a web page"
     return InputError(f"{file}:{error.line}: {error}{advice}")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import msgspec
 from msgspec.structs import replace
 
-from agent.core.errors import FieldError, InputError, closest, printable
+from agent.core.errors import FieldError, InputError, closest, printable, quote
 from agent.core.model import shape
 from agent.core.model.objects import Json
 from agent.inputs.documents import Document
@@ -68,6 +68,7 @@ def manifests_in(document: Document, default: Json | None = None) -> Iterator[Ma
         return
     api_version, kind = _type_of(document)
     if not (kind.endswith("List") and (kind == "List" or isinstance(data.get("items", ()), list | None))):
+        _refuse_misspelled_list(document, api_version, kind)
         yield Manifest(document, api_version, kind)
         return
     items = data.get("items") or []
@@ -79,6 +80,16 @@ def manifests_in(document: Document, default: Json | None = None) -> Iterator[Ma
     item_type = None if kind == "List" else {"apiVersion": api_version, "kind": kind.removesuffix("List")}
     for item in items_of(replace(document, data=items, prefix=(*document.prefix, "items"))):
         yield from manifests_in(item, item_type)
+
+
+def _refuse_misspelled_list(document: Document, api_version: str, kind: str) -> None:
+    """Of the kinds in groups without a dot, which are Kubernetes' own, only lists have objects as items."""
+    items = document.data.get("items")
+    if "." in api_version or not isinstance(items, list):
+        return
+    if any(isinstance(each, dict) and "metadata" in each for each in items):
+        error = FieldError(("kind",), f"{quote(kind)} is not a kind with items; did you mean List?")
+        raise InputError(document.describe(error))
 
 
 def _type_of(document: Document) -> tuple[str, str]:

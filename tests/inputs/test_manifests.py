@@ -43,6 +43,7 @@ spec:
       effect: NoSchedule
 """
 DATA = yaml.safe_load(DAEMON_SET)
+NODES = "apiVersion: v1\nkind: List\nitems: [{apiVersion: v1, kind: Node, metadata: {name: a}}]"
 OTHER_KINDS = """\
 apiVersion: apps.kruise.io/v1alpha1
 kind: DaemonSet
@@ -132,6 +133,9 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(load, content):
         (DAEMON_SET, "kind: D", "kind: \uff24", r":2: .*did you mean DaemonSet\?"),
         (POOL, "apiVersion: ", "apiVersion:\u00a0", r":2: .*no-break space"),
         (POOL, "apiVersion", "```yaml\napiVersion", r":1: .*Markdown fence"),
+        (json.dumps(DATA, indent=1), "{", "// saved\n{", r":3: .*line 1 starts with //"),
+        (NODES, "List", "LIST", r":2: .*did you mean List\?"),
+        (NODES, "List", "Nodes", r":2: .*did you mean List\?"),
         (POOL, "tier: edge", "tier: yes", r":9: .*put it in quotes"),
         (POOL, "tier:", "node-role.kubernetes.io/edge:", r":9: .*Kubernetes' own domains"),
         (POOL, "tier:", "apps.openyurt.io/nodepool:", r":9: .*openYurtNodePool"),
