@@ -171,6 +171,17 @@ def test_nested_indexes_and_entries_without_a_platform_are_opened(registry):
     assert platforms(f"{registry.host}/nested:1") == ["linux/amd64", "linux/arm64", "linux/s390x"]
 
 
+def test_in_a_folder_it_goes_on_past_a_template_and_names_it(registry, tmp_path):
+    objects.save(tmp_path / "ds.yaml", daemon(f"{registry.host}/both:1"))
+    (tmp_path / "other.yaml").write_text("apiVersion: apps/v1\nkind: DaemonSet\n{{ .Values.rest }}\n")
+    arguments = ["images", "-f", str(tmp_path), "-o", "json"]
+    result = CliRunner().invoke(cli, arguments)
+    report = json.loads(result.stdout)
+    assert (result.exit_code, report["daemonSets"][0]["platforms"]) == (3, BOTH)
+    assert "other.yaml" in report["skipped"][0]["message"]
+    assert CliRunner().invoke(cli, [*arguments, "--exclude", "other.yaml"]).exit_code == 0
+
+
 def test_a_digest_counts_and_the_tag_beside_it_does_not(registry):
     pinned = registry.push_image("both", "linux/riscv64")["digest"]
     assert platforms(f"{registry.host}/both:1@{pinned}") == ["linux/riscv64"]

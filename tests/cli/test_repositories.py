@@ -212,7 +212,7 @@ def test_the_rest_of_a_folder_is_judged_and_each_skipped_file_is_named(repo, nam
     assert (excluded.exit_code, excluded.stderr) == (0, "")
 
 
-def test_diff_goes_on_and_apply_does_not(repo):
+def test_diff_goes_on_and_apply_and_the_agent_do_not(repo):
     repo({"ds.yaml": SMALL, "other.yaml": TEMPLATE.format("DaemonSet")})
     diff = ("diff", "--base", "nodes.yaml", "-f", "repo")
     result = run(*diff, "-o", "markdown")
@@ -221,6 +221,8 @@ def test_diff_goes_on_and_apply_does_not(repo):
     assert run(*diff, "--exclude", "other.yaml").exit_code == 0
     applied = run("apply", "-n", "default", "-f", "repo")
     assert applied.exit_code == 2 and "repo/other.yaml" in applied.stderr
+    with pytest.raises(InputError, match=r"repo/other\.yaml"):
+        manifests.load(["repo"], keep_going=True)
 
 
 def release(version, kind, **spec):
