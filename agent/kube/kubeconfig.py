@@ -3,8 +3,9 @@
 import contextlib
 import ipaddress
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
+from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
@@ -12,12 +13,13 @@ from msgspec.structs import replace
 
 from agent.core.errors import InputError, did_you_mean, quote
 from agent.core.model.objects import Json
-from agent.inputs.documents import parse_documents
+from agent.inputs.documents import Document, parse_documents
 from agent.inputs.text import read_text
 from agent.kube import kubeconfig_fields as fields
 
 SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 _MAX_BYTES = 16 * 2**20
+_MAX_LISTED = 5
 _PATH_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 
 
@@ -55,6 +57,9 @@ class _File(msgspec.Struct, rename="kebab"):
     users: list[_Entry] | None = None
     contexts: list[_Entry] | None = None
     current_context: str | None = None
+    # kubectl's own, with no bearing on a login.
+    preferences: Any = None
+    extensions: Any = None
 
 
 def in_pod(environ: Mapping[str, str]) -> bool:
@@ -110,8 +115,15 @@ class _Merged:
     def __init__(self, source: Source) -> None:
         self.name, self.current = ", ".join(source.files), source.context
         self.tables: dict[str, dict[str, tuple[str, Json]]] = {"cluster": {}, "user": {}, "context": {}}
+        self.warnings: list[str] = []
+        self.empty: list[str] = []
         for path in source.files:
-            parsed = _parse(path)
+            documents = _documents_of(path)
+            if not documents:
+                self.empty.append(path)
+                continue
+            parsed = _parse(documents[0])
+            self.warnings += _ignored(documents)
             self.current = self.current or parsed.current_context
             for noun, table in self.tables.items():
                 own: dict[str, tuple[str, Json]] = {}
@@ -125,11 +137,19 @@ class _Merged:
         """The entry, and how a message names it."""
         table = self.tables[noun]
         if not name and (noun == "context" or "" not in table):
-            raise InputError(f"{self.name}: names no current {noun}")
+            raise self._lacking(f"names no current {noun}")
         if (name := name or "") not in table:
-            raise InputError(f"{self.name}: has no {noun} {quote(name)}{did_you_mean(name, table)}")
+            hint = did_you_mean(name, table)
+            if not hint and 0 < len(table) <= _MAX_LISTED:
+                hint = f", only {', '.join(map(quote, table))}"
+            raise self._lacking(f"has no {noun} {quote(name)}{hint}")
         path, entry = table[name]
         return _with_absolute_paths(entry, path), f"{path}: {noun} {quote(name)}"
+
+    def _lacking(self, what: str) -> InputError:
+        """What is missing is often in a part that does not count."""
+        causes = (*(f"{path} is empty" for path in self.empty), *self.warnings[:_MAX_LISTED])
+        return InputError("; ".join((f"{self.name}: {what}", *causes)))
 
 
 def _from_files(source: Source, environ: Mapping[str, str]) -> Profile:
@@ -138,7 +158,7 @@ def _from_files(source: Source, environ: Mapping[str, str]) -> Profile:
         return _from_service_account(source, environ)
     entry, where = merged.look_up("context", merged.current)
     context = fields.read_entry(entry, fields.Context, where)
-    warnings = list(fields.unknown_fields(entry, fields.Context, where))
+    warnings = [*merged.warnings, *fields.unknown_fields(entry, fields.Context, where)]
     if source.falls_back_to_pod and not context.cluster:
         return replace(_from_service_account(source, environ), namespace=context.namespace or None)
 
@@ -147,6 +167,7 @@ def _from_files(source: Source, environ: Mapping[str, str]) -> Profile:
     read.server = cluster["server"] = _base_url(source.server or read.server, where)
     _refuse(fields.flaws_in_cluster(read), where)
     warnings += fields.unknown_fields(cluster, fields.Cluster, where)
+    cluster = fields.known_part(cluster, fields.Cluster)
 
     user = _user_for(read.server, context.user, merged, warnings)
     referenced = tuple(part[field] for part in (cluster, user) for field in _PATH_FIELDS if field in part)
@@ -162,6 +183,7 @@ def _user_for(server: str, name: str, merged: _Merged, warnings: list[str]) -> J
     read = fields.read_entry(user, fields.User, where)
     _refuse(fields.flaws_in_user(read), where)
     warnings += fields.unknown_fields(user, fields.User, where)
+    user = fields.known_part(user, fields.User)
     if read.exec:
         warnings += fields.unknown_fields(user["exec"], fields.Plugin, f"{where}: exec")
     if not is_plain:
@@ -177,11 +199,34 @@ def _refuse(flaws: Iterable[str], where: str) -> None:
         raise InputError(f"{where}: {found}")
 
 
-def _parse(path: str) -> _File:
+def _documents_of(path: str) -> list[Document]:
     is_pipe = os.path.exists(path) and not os.path.isfile(path)
-    documents = parse_documents(_read_once(path) if is_pipe else read_text(path, _MAX_BYTES), path)
+    return parse_documents(_read_once(path) if is_pipe else read_text(path, _MAX_BYTES), path)
+
+
+def _ignored(documents: list[Document]) -> Iterator[str]:
+    """What kubectl passes over in silence. Joining kubeconfigs with `cat` leads to the first two."""
+    first = documents[0]
+    if len(documents) > 1:
+        yield f"{first.file}: only its first document counts, as in kubectl; merge files with KUBECONFIG"
+    if first.repeated_keys:
+        key, line = first.repeated_keys[0]
+        yield f"{first.file}:{line}: {quote(key)} is repeated, and only its last value counts, as in kubectl"
+    yield from fields.unknown_fields(first.data, _File, first.file)
+    for noun in ("cluster", "user", "context"):
+        for entry in first.data.get(f"{noun}s") or ():
+            for key in entry:
+                if key not in ("name", noun):
+                    yield (
+                        f"{first.file}: {noun} {quote(entry.get('name') or '')}: {quote(key)} is not "
+                        f"indented under {quote(noun)}, so kubectl ignores it too"
+                    )
+
+
+def _parse(document: Document) -> _File:
+    path = document.file
     try:
-        parsed = msgspec.convert(documents[0].data, _File) if documents else _File()
+        parsed = msgspec.convert(document.data, _File)
     except msgspec.ValidationError as error:
         raise InputError(f"{path}: is not a kubeconfig: {error}") from None
     for field, value, wanted in (("kind", parsed.kind, "Config"), ("apiVersion", parsed.api_version, "v1")):

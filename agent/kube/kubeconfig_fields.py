@@ -97,6 +97,11 @@ def unknown_fields(entry: Json, type_: type[msgspec.Struct], where: str) -> Iter
             yield f"{where}: {quote(name)} is no field, so kubectl ignores it too{did_you_mean(name, known)}"
 
 
+def known_part(entry: Json, type_: type[msgspec.Struct]) -> Json:
+    """A user's field that stands in a cluster, or the reverse, must have no effect."""
+    return {name: value for name, value in entry.items() if name in type_.__struct_encode_fields__}
+
+
 def decode_inline(text: str) -> bytes:
     return base64.b64decode("".join(text.split()), validate=True)
 
@@ -162,6 +167,8 @@ def _flaws_in_plugin(plugin: Plugin) -> Iterator[str]:
 def _flaws_in_pem(field: str, path: str, inline: str) -> Iterator[str]:
     if path and inline:
         yield f"{field} cannot be combined with {field}-data"
+    if inline in ("DATA+OMITTED", "REDACTED"):
+        yield f"{field}-data is a placeholder; give `kubectl config view` the flag --raw"
     try:
         decode_inline(inline)
     except ValueError:

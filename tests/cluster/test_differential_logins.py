@@ -5,9 +5,11 @@ import json
 import os
 import subprocess
 import time
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import yaml
 
 from agent.cli.cluster import default_namespace, with_cluster
 from agent.core.errors import InputError
@@ -162,6 +164,7 @@ LOGINS = {
     "authority file": lambda lab: (lab.admin, NO_AUTHORITY | {"certificate-authority": "ca.crt"}, "admin"),
     "insecure": lambda lab: (lab.admin, NO_AUTHORITY | {"insecure-skip-tls-verify": True}, "admin"),
     "scheme in capitals": lambda lab: (lab.admin, {"server": lab.plane.server.upper() + "/"}, "admin"),
+    "a user's field in the cluster": lambda lab: (lab.admin, {"client-key": "gone"}, "admin"),
     "unknown fields": lambda lab: (lab.admin | {"as-group": ["a"]}, {"api-version": "v1"}, "admin"),
 }
 
@@ -173,6 +176,16 @@ def test_both_are_taken_for_the_same_user(lab, case):
     expected = by_kubectl(lab, path)
     assert expected != REFUSED and expected["username"] == name
     assert by_nodemuster(path) == expected
+
+
+@pytest.mark.parametrize(("between", "name"), [("", "lab"), ("---\n", "admin")])
+def test_both_take_the_same_half_of_two_joined_files(lab, between, name):
+    paths = save(lab, lab.admin, name="first"), save(lab, {"tokenFile": "token"}, name="second")
+    joined = lab.folder / "joined"
+    joined.write_text(between.join(yaml.safe_dump(json.loads(Path(each).read_text())) for each in paths))
+    expected = by_kubectl(lab, joined)
+    assert expected != REFUSED and expected["username"] == name
+    assert by_nodemuster(str(joined)) == expected
 
 
 # The arguments of `save`, and what the refusal must name.
@@ -216,6 +229,7 @@ REFUSALS = {
         {"cluster": {"certificate-authority-data": lab.plane.authority.pem.decode()}},
         "not base64",
     ),
+    "saved without --raw": lambda lab: ({"cluster": {"certificate-authority-data": "DATA+OMITTED"}}, "--raw"),
     "no authority": lambda lab: ({"cluster": NO_AUTHORITY}, "not trusted"),
     "insecure and authority": lambda lab: ({"cluster": {"insecure-skip-tls-verify": True}}, "insecure-skip"),
     "insecure as text": lambda lab: (

@@ -79,3 +79,50 @@ def test_relative_paths_start_at_the_kubeconfig_and_are_watched_for_rotation(tmp
 def test_bad_kubeconfig_names_the_cause(tmp_path, options, complaint):
     with pytest.raises(InputError, match=complaint):
         load_profile(Source((save(tmp_path / "config", **options),)), {})
+
+
+TYPED = """\
+current-context: main
+preferences: {}
+contexts:
+- name: main
+  context: {cluster: one}
+clusters:
+- name: one
+  cluster: {server: "https://a.example"}
+"""
+
+
+def load_text(tmp_path, text):
+    (tmp_path / "config").write_text(text)
+    return load_profile(Source((str(tmp_path / "config"),)), {})
+
+
+@pytest.mark.parametrize(
+    ("more", "warning"),
+    [
+        (TYPED, 'config:9: "current-context" is repeated'),
+        (f"---\n{TYPED}", "only its first document counts"),
+        ("  proxy-url: http://b.example", 'cluster "one": "proxy-url" is not indented under "cluster"'),
+        ("user: []", '"user" is no field, so kubectl ignores it too; did you mean users?'),
+    ],
+)
+def test_what_kubectl_passes_over_in_silence_is_named(tmp_path, more, warning):
+    assert load_text(tmp_path, TYPED).warnings == ()
+    profile = load_text(tmp_path, TYPED + more)
+    (found,) = profile.warnings
+    assert warning in found and profile.cluster == {"server": "https://a.example"}
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("", "config is empty"),
+        (TYPED.replace("current-context", "current_context"), "did you mean current-context"),
+        (TYPED.replace("name: one", "name: производство"), 'no cluster "one", only "производство"'),
+        ('// mine\n{\n"kind": "Config"\n}', "comment"),
+    ],
+)
+def test_a_file_that_chooses_no_cluster_says_why(tmp_path, text, complaint):
+    with pytest.raises(InputError, match=complaint):
+        load_text(tmp_path, text)
