@@ -135,3 +135,12 @@ def test_local_commands_import_no_http_client(tmp_path, command):
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert result.returncode == 0 and "agent.host.probes.cpuinfo" in imported
     assert imported.isdisjoint({"aiohttp", "kubernetes_asyncio"})
+
+
+def test_a_tree_with_no_firmware_does_not_rule_a_provider_out(tmp_path):
+    def provider(root):
+        rows = (each.split(maxsplit=1) for each in run("facts", "--host-root", root).stdout.splitlines())
+        return next(row[1] for row in rows if row[:1] == ["provider"])
+
+    assert provider(write(tmp_path / "bare", {"proc/cpuinfo": OLD_X86})) == "unknown"
+    assert provider(lay_out("pi-zero", tmp_path / "pi")) == "none found"

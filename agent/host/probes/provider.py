@@ -5,6 +5,7 @@ import re
 import msgspec
 
 from agent.core import keys
+from agent.core.model.objects import Json
 from agent.core.results.reasons import Code, Reason
 from agent.host.probes.board import Firmware, board_of, firmware_of
 from agent.host.probes.probe import Found, Host, Probe, known
@@ -117,11 +118,16 @@ def _facts(answer: _Answer | None, host: Host) -> Found:
     }
 
 
+def _rows(facts: Json) -> dict[str, object]:
+    # With no site, there was no firmware to rule a cloud out.
+    return {"site": facts["site"], "provider": facts["provider"] or (facts["site"] and "none found")}
+
+
 PROVIDER_PROBE = Probe(
     "provider",
     _read,
     _facts,
     label_keys=(keys.PROVIDER, keys.SITE),
     labels=lambda facts: known({keys.PROVIDER: facts["provider"], keys.SITE: facts["site"]}),
-    rows=lambda facts: {"site": facts["site"], "provider": facts["provider"] or "none found"},
+    rows=_rows,
 )
