@@ -17,12 +17,9 @@ POLL_SECONDS = 2.0
 
 def settled_name(settings: Settings) -> str | None:
     """None while the kubeconfig or its certificate cannot be read. The agent's status says why."""
-    if not settings.kubeconfig:
-        return node_name_for(settings)
+    source = Source((settings.kubeconfig or "",), settings.context, settings.api_server)
     try:
-        profile = load_profile(
-            Source((settings.kubeconfig,), settings.context, settings.api_server), os.environ
-        )
+        profile = load_profile(source, os.environ)
         path, inline = profile.user.get("client-certificate"), profile.user.get("client-certificate-data", "")
         pem = HostRoot().read(path) if path else decode_inline(inline)
     except (InputError, OSError, ValueError):

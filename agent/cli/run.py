@@ -9,7 +9,6 @@ import click
 
 from agent import __version__
 from agent.cli import options
-from agent.cli.node_name import settled_name, wait_for_name
 from agent.cli.signals import until_stopped
 from agent.daemon import footprint, logs
 from agent.host.node import node_name_for
@@ -55,7 +54,7 @@ async def _serve(settings: Settings, load: Callable[[], Settings]) -> None:
     from agent.web.agent_routes import AgentRoutes
     from agent.web.server import listening
 
-    settled = settled_name(settings)
+    settled = _settled_name(settings)
     name = settled or node_name_for(settings)
     agent = Agent(name, settings, load)
     routes = AgentRoutes(agent.board)
@@ -72,8 +71,19 @@ async def _serve(settings: Settings, load: Callable[[], Settings]) -> None:
         await agent.run()
 
 
+def _settled_name(settings: Settings) -> str | None:
+    if not settings.kubeconfig:
+        return node_name_for(settings)
+    # Imported here, since a pod has no kubeconfig.
+    from agent.cli.node_name import settled_name
+
+    return settled_name(settings)
+
+
 async def _restart_if_renamed(settings: Settings, provisional: str) -> None:
     """The lock, the state and the watches all belong to one name. The process ID stays, for systemd."""
+    from agent.cli.node_name import wait_for_name
+
     if (name := await wait_for_name(settings)) != provisional:
         logs.log.info("restarting under the kubelet's name", node=name)
         os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])

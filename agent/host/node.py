@@ -11,7 +11,6 @@ from agent.core.model.nodes import NodeView
 from agent.core.model.objects import Metadata, Node, NodeStatus
 from agent.core.model.quantity import Quantity
 from agent.host.facts import Facts
-from agent.host.kubelet_name import read_kubelet_name
 from agent.host.root import HostRoot
 from agent.inputs.settings import Settings
 
@@ -47,6 +46,9 @@ def view_of_host(name: str, facts: Facts, report: HostReport) -> NodeView:
 def node_name_for(settings: Settings) -> str:
     if settings.node_name:
         return settings.node_name
+    # Imported here, since a pod is told its name.
+    from agent.host.kubelet_name import read_kubelet_name
+
     root = HostRoot(settings.host_root)
     try:
         name = read_kubelet_name(root) or read_hostname(root)
