@@ -18,6 +18,7 @@ from tests.lab.objects import (
     pool,
     quota,
     save,
+    taint,
 )
 
 EXAMPLES = ("-f", PROJECT / "configs/pools", "-f", PROJECT / "configs/daemonsets")
@@ -159,3 +160,15 @@ def test_the_matrix_tells_windows_from_linux(check):
     nodes = [node(f"n{n}", {"kubernetes.io/os": "windows" if n else "linux"}) for n in range(11)]
     printed = check([*nodes, daemon_set("d")]).stdout
     assert "windows/amd64" in printed and "linux/amd64" in printed
+
+
+@pytest.mark.parametrize("output", [(), ("--summary",), ("-o", "json"), ("-o", "html")])
+def test_every_output_shows_a_forecasts_warnings(tmp_path, output):
+    file = save(
+        tmp_path / "all.yaml",
+        node("n"),
+        karpenter_pool("k", taints=[taint("nodemuster.io/not-ready:NoSchedule")]),
+        daemon_set("a", nodeSelector={"nodemuster.io/pool": "edge"}),
+    )
+    shown = nodemuster("check", "-f", str(file), *output).stdout
+    assert "StartupTaintMisplaced" in shown and "NotInOverhead" in shown
