@@ -9,7 +9,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from agent.core.checks.check import Reads
-from agent.core.evaluation.grouping import Signer, judge_for_sizes, reads_of
+from agent.core.evaluation.grouping import Conditions, Signer, judge_for_sizes, reads_of
 from agent.core.evaluation.pool_labels import Membership
 from agent.core.kinds.catalog import Catalog
 from agent.core.model.nodes import NodeView
@@ -20,7 +20,7 @@ R = TypeVar("R")
 
 
 def fold(nodes: Iterable[FleetNode], *catalogs: Catalog, exact: bool = False) -> list[list[FleetNode]]:
-    """Nodes that no check can tell apart. With `exact`, their sizes and every message are the same too."""
+    """Nodes that no check can tell apart. With `exact`, their messages differ only in sizes."""
     reads = (each for catalog in catalogs for each in reads_of(catalog))
     # The tables name a group's managed pools and its OS too.
     signer = Signer((*reads, Reads(labels=MANAGED_LABELS, traits=(attrgetter("os"),))), exact=exact)
@@ -32,6 +32,25 @@ def fold(nodes: Iterable[FleetNode], *catalogs: Catalog, exact: bool = False) ->
 
 def membership_key(member: Membership | None) -> Hashable:
     return member and (member.name, tuple(member.labels.items()), member.taints, member.yurt_pool)
+
+
+def judge_in_own_words(
+    nodes: Iterable[FleetNode], catalog: Catalog, judge: Callable[[FleetNode], R]
+) -> Iterator[tuple[Sequence[FleetNode], R]]:
+    """Each result, with the nodes of which every word in it is true."""
+    for alike in fold(nodes, catalog, exact=True):
+        paths: list[tuple[Conditions, dict[Hashable, tuple[list[FleetNode], R]]]] = []
+        for node in alike:
+            path = next((each for each in paths if each[0].hold_for(node.view)), None)
+            if path is None:
+                conditions = Conditions()
+                result = judge(replace(node, view=conditions.recording(node.view)))
+                paths.append((conditions, {conditions.quoted_sizes(node.view): ([node], result)}))
+            elif (sizes := path[0].quoted_sizes(node.view)) in path[1]:
+                path[1][sizes][0].append(node)
+            else:
+                path[1][sizes] = [node], judge(node)
+        yield from (each for _, by_sizes in paths for each in by_sizes.values())
 
 
 def judge_group(

@@ -80,10 +80,10 @@ def test_a_problems_reasons_are_true_of_the_node_that_it_names(seed):
 
 
 @seeds
-def test_full_verdicts_are_shared_only_by_identical_nodes(seed):
+def test_full_verdicts_are_shared_only_where_every_word_is_the_same(seed):
     rng = random.Random(seed)
-    nodes, others = world(rng)
-    for node in nodes:
+    nodes, others = (world, crowded_world)[seed % 2](rng)
+    for node in nodes[::2]:
         node["status"] = nodes[rng.randrange(2)]["status"]
     judged_by = catalog(*others)
     subjects = fleet(nodes, judged_by)

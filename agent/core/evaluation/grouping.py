@@ -67,7 +67,7 @@ def questions_of(daemons: Iterable[Daemon]) -> list[str]:
 class Signer:
     """Gives equal signatures to nodes that differ in nothing that is read, apart from their sizes.
 
-    With `exact`, their sizes and the labels' values are equal too, and so is every message.
+    With `exact`, the labels' values are equal too, and so is every message that quotes no size.
     """
 
     def __init__(self, reads: Iterable[Reads], *, exact: bool) -> None:
@@ -108,7 +108,6 @@ class Signer:
             frozenset([each for each in node.answers.items() if each[0] in self._questions]),
             node.answers_gap,
             node.pods and self._sign_pods(node.name, node.pods),
-            tuple((node.allocatable or {}).items()) if self._exact else None,
         )
 
     def _sign_pods(self, node: str, pods: NodePods) -> Hashable:
@@ -148,6 +147,10 @@ class Conditions:
 
     def hold_for(self, node: NodeView) -> bool:
         return all(node.has(name, amount) is had for (name, had), amount in self.bounds.items())
+
+    def quoted_sizes(self, node: NodeView) -> Hashable:
+        """A message quotes a size only where it falls short."""
+        return frozenset((name, (node.allocatable or {}).get(name)) for name, had in self.bounds if not had)
 
 
 class _Recording(NodeView, frozen=True, kw_only=True):

@@ -10,7 +10,7 @@ from agent.core.kinds.catalog import Catalog
 from agent.core.model.pool_names import PoolRef
 from agent.core.results.reasons import Answer, all_of
 from agent.core.results.verdicts import NodeVerdict
-from agent.fleet.grouping import fold
+from agent.fleet.grouping import judge_in_own_words
 from agent.fleet.model import FleetNode, deleted_pool
 
 
@@ -18,16 +18,18 @@ def explain(
     nodes: Sequence[FleetNode], catalog: Catalog, only: PoolRef | None = None
 ) -> tuple[list[NodeVerdict], Answer]:
     """A pool's refusal counts in the answer only where it is the `only` pool asked about."""
+
+    def judge(node: FleetNode) -> NodeVerdict:
+        verdict = judge_node(node.view, node.membership, catalog)
+        pools = (*verdict.pools, *deleted_pool(node, catalog), *judge_node_pools(node.view, catalog))
+        return replace(
+            verdict, pools=tuple(each for each in pools if only in (None, PoolRef(each.name, each.group)))
+        )
+
     verdicts: dict[str, NodeVerdict] = {}
     answers = set()
-    for alike in fold(nodes, catalog, exact=True):
-        view = alike[0].view
-        verdict = judge_node(view, alike[0].membership, catalog)
-        pools = tuple(
-            each
-            for each in (*verdict.pools, *deleted_pool(alike[0], catalog), *judge_node_pools(view, catalog))
-            if only in (None, PoolRef(each.name, each.group))
-        )
-        verdicts |= {node.name: replace(verdict, name=node.name, pools=pools) for node in alike}
-        answers |= {each.outcome for each in verdict.daemon_sets} | {each.admitted for each in pools if only}
+    for alike, verdict in judge_in_own_words(nodes, catalog, judge):
+        verdicts |= {node.name: replace(verdict, name=node.name) for node in alike}
+        answers |= {each.outcome for each in verdict.daemon_sets}
+        answers |= {each.admitted for each in verdict.pools if only}
     return [verdicts[node.name] for node in nodes], all_of(answers)

@@ -13,7 +13,7 @@ from agent.core.kinds.catalog import Catalog
 from agent.core.model.pool_names import PoolRef
 from agent.core.results.reasons import Answer, Code, Reason
 from agent.core.results.verdicts import DaemonVerdict, Observed, PodState, PoolVerdict
-from agent.fleet.grouping import fold
+from agent.fleet.grouping import judge_in_own_words
 from agent.fleet.indexes import PoolFinder
 from agent.fleet.model import FleetNode, deleted_pool
 
@@ -66,9 +66,7 @@ def build_matrix(nodes: Sequence[FleetNode], catalog: Catalog, only: PoolRef | N
             index = known[daemon] = _number(cells, _daemon_cell(daemon))
         return index
 
-    rows, finder = [], PoolFinder(catalog.pools, only)
-    for alike in fold(nodes, catalog, exact=True):
-        first = alike[0]
+    def judge(first: FleetNode) -> tuple[int, tuple[tuple[str, int], ...]]:
         verdict = compose_verdict(first.view, first.membership, catalog, finder.pools_for(first))
         foreign = judge_node_pools(first.view, catalog) if only and only.group != keys.GROUP else ()
         line = _number(lines, tuple(map(cell_of, verdict.daemon_sets)))
@@ -79,6 +77,11 @@ def build_matrix(nodes: Sequence[FleetNode], catalog: Catalog, only: PoolRef | N
         )
         if not (admissions or only or first.membership or first.request == keys.NO_POOL) and catalog.pools:
             admissions = ((_UNWANTED.name, _number(cells, _pool_cell(_UNWANTED))),)
+        return line, admissions
+
+    rows, finder = [], PoolFinder(catalog.pools, only)
+    for alike, (line, admissions) in judge_in_own_words(nodes, catalog, judge):
+        first = alike[0]
         platform = f"{first.view.os or 'unknown'}/{first.view.arch or 'unknown'}"
         rows += [
             Row(node.name, platform, tuple(map(str, node.pools)), node.offline, line, admissions)
