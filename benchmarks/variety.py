@@ -16,6 +16,7 @@ def unlike_node(index):
     node = member(index)
     drawn = generated.node(random.Random(index), node["metadata"]["name"])
     node["metadata"]["labels"] |= drawn["metadata"]["labels"]
+    node["status"]["nodeInfo"]["architecture"] = node["metadata"]["labels"]["kubernetes.io/arch"]
     node["spec"]["taints"] = drawn["spec"].get("taints", [])
     node["status"]["allocatable"] = node["status"]["capacity"] = drawn["status"]["allocatable"]
     return node

@@ -3,8 +3,10 @@
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
+from msgspec.structs import replace
+
 from agent.core import keys
-from agent.core.checks.targeting import Placement, place, taints_of
+from agent.core.checks.targeting import Placement, place, untolerated_taints
 from agent.core.evaluation.grouping import reads_of_targeting
 from agent.core.kinds.pool import Pool
 from agent.core.model.daemons import Daemon
@@ -18,7 +20,7 @@ _Family = tuple[tuple[str, ...], frozenset[str], list[int]]
 
 
 class Targets:
-    """Daemons that ask about the same labels are placed once for each set of values."""
+    """Daemons that ask about the same labels are placed once for each set of values, and each taint."""
 
     def __init__(self, daemons: Sequence[Daemon]) -> None:
         self._daemons = daemons
@@ -29,22 +31,28 @@ class Targets:
                 asked = tuple(sorted({each.key for each in reads.requirements}))
                 families[asked, frozenset(reads.names)].append(position)
         self._families: list[_Family] = [(*key, positions) for key, positions in families.items()]
-        self._known: dict[Hashable, list[dict[Hashable, list[int]]]] = {}
+        self._by_labels: list[dict[Hashable, list[int]]] = [{} for _ in self._families]
+        self._by_taints: dict[Hashable, set[int]] = {}
 
     def at(self, node: NodeView) -> list[Daemon]:
         return list(map(self._daemons.__getitem__, self.positions_at(node)))
 
     def positions_at(self, node: NodeView) -> list[int]:
-        taints, label, name, found = taints_of(node), node.labels.get, node.name, []
-        if taints not in self._known:
-            self._known[taints] = [{} for _ in self._families]
-        for (asked, names, positions), known in zip(self._families, self._known[taints], strict=True):
+        daemons, label, name, found = self._daemons, node.labels.get, node.name, set()
+        for (asked, names, positions), known in zip(self._families, self._by_labels, strict=True):
             values = name in names and name, *map(label, asked)
             if values not in known:
-                known[values] = [n for n in positions if place(self._daemons[n], node) is Placement.STARTS]
-            found += known[values]
-        found.sort()
-        return found
+                bare = replace(node, taints=())
+                known[values] = [n for n in positions if place(daemons[n], bare) is Placement.STARTS]
+            found.update(known[values])
+        for taint in node.taints:
+            if (key := (taint.key, taint.value, taint.effect)) not in self._by_taints:
+                tainted = replace(node, taints=(taint,))
+                self._by_taints[key] = {
+                    n for n, each in enumerate(daemons) if untolerated_taints(each, tainted)
+                }
+            found -= self._by_taints[key]
+        return sorted(found)
 
 
 class _Shortlist:

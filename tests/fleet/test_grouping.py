@@ -240,7 +240,7 @@ def test_sharing_work_between_unlike_nodes_changes_no_answer(seed):
     def answers(result):
         return (
             result.targeted,
-            [(each.ref, each.headline, {reason.code for reason in each.reasons}) for each in result.troubles],
+            result.troubles,
             [
                 (each.name, each.admitted, each.overhead, [one.code for one in each.reasons])
                 for each in result.pools

@@ -1,6 +1,6 @@
 """What a check declares: what it takes from the pod spec, what it reads of the node, and its judgement."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from operator import attrgetter
@@ -85,6 +85,8 @@ class Reads(msgspec.Struct, frozen=True):
 
 # Daemons that are targeted at one node, by their position in the caller's list.
 Rivals = Mapping[int, Daemon]
+# Each finding, after the positions of the rivals that get it.
+JointFindings = Iterator[tuple[Collection[int], Finding]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +101,7 @@ class Check(Generic[T]):
     judge: Callable[[T, Daemon, NodeView], Finding] | None = None
     # For what daemons take from each other. It gets those that passed the stage alone. Where it
     # finds nothing, it must find nothing among fewer of them either, or once they have pods.
-    judge_together: Callable[[Rivals, NodeView], Iterable[tuple[int, Finding]]] | None = None
+    judge_together: Callable[[Rivals, NodeView], JointFindings] | None = None
     # Runs once for each catalog. It returns the daemon with what other objects add to its pod.
     amend: Callable[[T, Daemon, Objects], Daemon] | None = None
     # The fields of `Daemon` that hold the value. Without any, it is kept in `Daemon.prepared`.

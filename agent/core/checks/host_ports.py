@@ -1,15 +1,15 @@
 """Two pods on one node cannot have the same host port."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 
-from agent.core.checks.check import POD_SPEC, Check, Rivals, Stage
+from agent.core.checks.check import POD_SPEC, Check, JointFindings, Rivals, Stage
 from agent.core.checks.preemption import get_past, holds_place, outranks
 from agent.core.model.host_ports import HostPort, host_ports
 from agent.core.model.node_pods import Occupant
 from agent.core.model.nodes import NodeView
-from agent.core.results.reasons import Code, Finding, Reason, name_some, no
+from agent.core.results.reasons import Code, Reason, name_some, no
 
 
 def _taken(ports: Sequence[HostPort], others: Sequence[Occupant]) -> Reason | None:
@@ -22,7 +22,7 @@ def _taken(ports: Sequence[HostPort], others: Sequence[Occupant]) -> Reason | No
     return Reason(Code.HOST_PORT_CONFLICT, name_some(held)) if held else None
 
 
-def _port_conflicts(rivals: Rivals, node: NodeView) -> Iterator[tuple[int, Finding]]:
+def _port_conflicts(rivals: Rivals, node: NodeView) -> JointFindings:
     users: dict[tuple[int, str], list[tuple[int, HostPort]]] = defaultdict(list)
     for index, daemon in rivals.items():
         for port in daemon.host_ports:
@@ -41,7 +41,7 @@ def _port_conflicts(rivals: Rivals, node: NodeView) -> Iterator[tuple[int, Findi
             if clashing:
                 names = name_some(sorted(rivals[each].ref for each in (index, *clashing)))
                 yield (
-                    index,
+                    [index],
                     no(
                         Code.HOST_PORT_CONFLICT,
                         f"host port {port} is wanted by {names}; only one can have it",

@@ -1,9 +1,9 @@
 """A pod's required anti-affinity keeps it from other pods, and theirs keeps them from it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
-from agent.core.checks.check import Check, Rivals, Stage
+from agent.core.checks.check import Check, JointFindings, Rivals, Stage
 from agent.core.checks.pod_affinity import POD_AFFINITY_CHECK
 from agent.core.checks.preemption import get_past, holds_place, outranks
 from agent.core.model.daemons import Daemon
@@ -11,7 +11,7 @@ from agent.core.model.node_pods import Occupant
 from agent.core.model.nodes import NodeView
 from agent.core.model.pod_terms import PodTerm
 from agent.core.model.selectors import Labels
-from agent.core.results.reasons import Code, Finding, Reason, no
+from agent.core.results.reasons import Code, Reason, no
 
 
 def _avoids(daemon: Daemon) -> tuple[PodTerm, ...]:
@@ -37,7 +37,7 @@ def _conflict(daemon: Daemon, node: NodeView, others: Sequence[Occupant]) -> Rea
     return None
 
 
-def _rivalries(rivals: Rivals, node: NodeView) -> Iterator[tuple[int, Finding]]:
+def _rivalries(rivals: Rivals, node: NodeView) -> JointFindings:
     for index, daemon in rivals.items():
         avoids = _avoids(daemon)
         for other, rival in rivals.items() if avoids else ():
@@ -48,7 +48,7 @@ def _rivalries(rivals: Rivals, node: NodeView) -> Iterator[tuple[int, Finding]]:
                 )
                 for loser, winner in ((index, rival), (other, daemon)):
                     if not holds_place(rivals[loser], node) and not outranks(rivals[loser], winner.priority):
-                        yield loser, no(Code.POD_ANTI_AFFINITY_CONFLICT, message)
+                        yield [loser], no(Code.POD_ANTI_AFFINITY_CONFLICT, message)
 
 
 POD_ANTI_AFFINITY_CHECK = Check[bool](

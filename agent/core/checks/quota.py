@@ -1,13 +1,13 @@
 """A namespace's ResourceQuotas must have room for the pod. Its daemon's own pod on the node is credited."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import msgspec
 from msgspec.structs import replace
 
-from agent.core.checks.check import Check, Rivals, Stage
+from agent.core.checks.check import Check, JointFindings, Rivals, Stage
 from agent.core.checks.pod_affinity import POD_AFFINITY_CHECK
 from agent.core.kinds.objects import Objects
 from agent.core.kinds.resource_quota import RESOURCE_QUOTA_KIND, ResourceQuota
@@ -111,14 +111,15 @@ def _judge(_: bool, daemon: Daemon, node: NodeView) -> Finding:
     return combine([_check_room(room, [(daemon, room)], node) for room in rooms or ()])
 
 
-def _judge_together(rivals: Rivals, node: NodeView) -> Iterator[tuple[int, Finding]]:
+def _judge_together(rivals: Rivals, node: NodeView) -> JointFindings:
     sharing = defaultdict(list)
     for index, daemon in rivals.items():
         for room in () if _is_made(daemon, node) else daemon.prepared.get(_NAME, ()):
             sharing[daemon.namespace, room.quota, room.resource].append((index, room))
     for claims in (each for each in sharing.values() if len(each) > 1):
         finding = _check_room(claims[0][1], [(rivals[index], room) for index, room in claims], node)
-        yield from ((index, finding) for index, _ in claims if finding is not FINE)
+        if finding is not FINE:
+            yield [index for index, _ in claims], finding
 
 
 def _is_made(daemon: Daemon, node: NodeView) -> bool:

@@ -1,12 +1,12 @@
 """Whether the node has room for a daemon's requests, alone and beside the other daemons."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from functools import partial
 
 from msgspec.structs import replace
 
-from agent.core.checks.check import POD_SPEC, Check, Reads, Rivals, Stage, Template
+from agent.core.checks.check import POD_SPEC, Check, JointFindings, Reads, Rivals, Stage, Template
 from agent.core.checks.preemption import holds_place, outranks
 from agent.core.kinds.devices import DEVICE_CLASS_KIND
 from agent.core.kinds.objects import NotReadError, Objects
@@ -32,6 +32,8 @@ from agent.core.results.verdicts import Overhead
 # The effective requests, the unrounded ones without a RuntimeClass's overhead, and each container's.
 _Requests = tuple[Resources, Mapping[str, int], PodSize]
 _DEVICES = "devices"
+# How many of the largest requests a message names.
+_SHARES = 3
 
 
 def total_requests(daemons: Iterable[Daemon]) -> dict[str, int]:
@@ -98,28 +100,33 @@ def _too_small(resource: str, amount: int, daemon: Daemon, node: NodeView) -> Fi
     return no(Code.INSUFFICIENT_RESOURCE, f"{wanted}; this node has none allocatable")
 
 
-def _overflows(rivals: Rivals, node: NodeView) -> Iterator[tuple[int, Finding]]:
-    if node.allocatable is None:
-        return
-    owners = {daemon.uid for daemon in rivals.values()}
-    others = [each for each in (node.pods and node.pods.occupants) or () if each.owner not in owners]
-    for resource, total in sorted(total_requests(rivals.values()).items()):
-        # A resource that the node lacks was already refused or deferred for each daemon alone.
-        if resource not in node.allocatable or not (resource == "pods" or node.has(resource, 1)):
+def _overflows(rivals: Rivals, node: NodeView) -> JointFindings:
+    pods, others = node.pods, list[Occupant]()
+    if pods and pods.occupants:
+        owners = {daemon.uid for daemon in rivals.values()}
+        others = [each for each in pods.occupants if each.owner not in owners]
+    placed = (
+        {index for index, each in rivals.items() if holds_place(each, node)} if pods and pods.own else set()
+    )
+    # A resource that the node lacks was already refused or deferred for each daemon alone.
+    for resource in sorted(node.allocatable or ()):
+        total = _sum(rivals.values(), resource)
+        if not total or not (resource == "pods" or node.has(resource, 1)):
             continue
         if node.has(resource, total + _sum(others, resource)):
             continue
-        asking = {index: each for index, each in rivals.items() if _sum([each], resource)}
-        by_rank: dict[tuple[int | None, bool], Finding] = {}
-        for index, daemon in asking.items():
-            if (rank := (daemon.priority, daemon.preempts)) not in by_rank:
-                by_rank[rank] = _overflow(daemon, resource, asking.values(), others, node)
-            if by_rank[rank] is not FINE:
-                is_placed = holds_place(daemon, node)
-                yield (
-                    index,
-                    _eviction(daemon, resource, asking.values(), node) if is_placed else by_rank[rank],
-                )
+        ranks: dict[tuple[int | None, bool], list[int]] = defaultdict(list)
+        asking = []
+        for index, each in rivals.items():
+            if resource == "pods" or each.requests.get(resource):
+                ranks[each.priority, each.preempts].append(index)
+                asking.append(each)
+        for alike in ranks.values():
+            finding = _overflow(rivals[alike[0]], resource, asking, others, node)
+            if finding is not FINE:
+                yield [index for index in alike if index not in placed] if placed else alike, finding
+                for index in placed.intersection(alike):
+                    yield [index], _eviction(rivals[index], resource, asking, node)
 
 
 def _eviction(daemon: Daemon, resource: str, asking: Iterable[Daemon], node: NodeView) -> Finding:
@@ -132,15 +139,16 @@ def _eviction(daemon: Daemon, resource: str, asking: Iterable[Daemon], node: Nod
     return no(Code.OVERHEAD_EXCEEDS_ALLOCATABLE, message)
 
 
-def _sum(pods: Iterable[Daemon | Occupant], resource: str) -> int:
-    return sum([1 if resource == "pods" else each.requests.get(resource, 0) for each in pods])
+def _sum(pods: Collection[Daemon | Occupant], resource: str) -> int:
+    return len(pods) if resource == "pods" else sum([each.requests.get(resource, 0) for each in pods])
 
 
 def _overflow(
-    daemon: Daemon, resource: str, asking: Iterable[Daemon], others: Sequence[Occupant], node: NodeView
+    daemon: Daemon, resource: str, asking: Sequence[Daemon], others: Sequence[Occupant], node: NodeView
 ) -> Finding:
     """Only those that the daemon cannot preempt stand in its way."""
-    rivals = [each for each in asking if not outranks(daemon, each.priority)]
+    weaker = {each for each in {each.priority for each in asking} if outranks(daemon, each)}
+    rivals = [each for each in asking if each.priority not in weaker] if weaker else asking
     firm = [each for each in others if daemon.priority is not None and not outranks(daemon, each.priority)]
     total, used, available = _sum(rivals, resource), _sum(firm, resource), (node.allocatable or {})[resource]
     if node.has(resource, total + used):
@@ -151,8 +159,9 @@ def _overflow(
         return no(
             Code.TOO_MANY_PODS, f"the daemons need {count(total, 'pod')}; this node allows {available}{taken}"
         )
-    largest = sorted(rivals, key=lambda each: (-each.requests[resource], each.ref))
-    shares = name_some((f"{each.ref} {show(each.requests[resource])}" for each in largest), 3)
+    largest = sorted([(-each.requests[resource], each.ref) for each in rivals])[:_SHARES]
+    shares = ", ".join([f"{ref} {show(-amount)}" for amount, ref in largest])
+    shares += f" and {len(rivals) - _SHARES} more" if len(rivals) > _SHARES else ""
     return no(
         Code.OVERHEAD_EXCEEDS_ALLOCATABLE,
         f"together the daemons request {show(total)} of {resource} ({shares}); "

@@ -117,4 +117,5 @@ def _rivalries(
         for index, daemon in enumerate(daemons)
         if Answer.NO not in (alone[index].answer, can_be_created(daemon, node).answer)
     }
-    return [each for check in CHECKS if check.judge_together for each in check.judge_together(rivals, node)]
+    joint = (each for check in CHECKS if check.judge_together for each in check.judge_together(rivals, node))
+    return [(index, finding) for indexes, finding in joint for index in indexes]

@@ -4,7 +4,7 @@ msgspec alone would do the conversion, but it names no map key, suggests no spel
 that Kubernetes reads as "not set".
 """
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, TypeVar
 
 import msgspec
@@ -101,6 +101,8 @@ def _clean_struct(
     return cleaned
 
 
+# Every Node of a long list has the same fields that are passed over.
+@lru_cache(maxsize=256)
 def _complaint_about_field(type_: Any, name: str, declared: tuple[str, ...]) -> str | None:
     ignored = type_.IGNORED.split()
     if name in ignored:

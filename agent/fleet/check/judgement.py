@@ -1,6 +1,7 @@
 """What a summary keeps of one node's verdict."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 
 import msgspec
 
@@ -8,31 +9,54 @@ from agent.core import wording
 from agent.core.evaluation.verdicts import compose_verdict
 from agent.core.kinds.catalog import Catalog
 from agent.core.kinds.pool import Pool
-from agent.core.results.reasons import Answer
-from agent.core.results.verdicts import DaemonVerdict, Overhead, PodState, PoolVerdict
+from agent.core.results.reasons import Answer, Code, Reason
+from agent.core.results.verdicts import DaemonVerdict, Outcome, Overhead, PodState, PoolVerdict
 from agent.fleet.model import FleetNode
 
 
+class Trouble(msgspec.Struct, frozen=True):
+    """What a summary tells apart in a daemon's verdict that is not a yes."""
+
+    headline: Outcome
+    answer: Answer
+    codes: frozenset[Code]
+
+
 class Judgement(msgspec.Struct, frozen=True):
-    # By namespace/name.
+    """Daemons are named by namespace/name."""
+
     targeted: tuple[str, ...]
-    troubles: tuple[DaemonVerdict, ...]
+    troubles: Mapping[Trouble, set[str]]
     pools: tuple[PoolVerdict, ...]
     overhead: Overhead
     unchecked: set[str]
     starting: int
+    # The troubled daemons' reasons. Only a node that is judged alone has them.
+    reasons: Mapping[str, tuple[Reason, ...]] = {}
 
 
 def judge_alone(node: FleetNode, catalog: Catalog, pools: Iterable[Pool]) -> Judgement:
     verdict = compose_verdict(node.view, node.membership, catalog, pools, brief=True)
+    troubles, reasons = defaultdict(set), {}
+    for each in verdict.daemon_sets:
+        if trouble := trouble_of(each):
+            troubles[trouble].add(each.ref)
+            reasons[each.ref] = each.reasons
     return Judgement(
         tuple([each.ref for each in verdict.daemon_sets if each.targeted]),
-        tuple([each for each in verdict.daemon_sets if each.outcome is not Answer.YES]),
+        troubles,
         verdict.pools,
         verdict.overhead,
         wording.unchecked_in(verdict.daemon_sets, verdict.pools),
         sum(map(is_starting, verdict.daemon_sets)),
+        reasons,
     )
+
+
+def trouble_of(verdict: DaemonVerdict) -> Trouble | None:
+    if verdict.outcome is Answer.YES:
+        return None
+    return Trouble(verdict.headline, verdict.outcome, frozenset([each.code for each in verdict.reasons]))
 
 
 def is_starting(verdict: DaemonVerdict) -> bool:

@@ -8,14 +8,14 @@ judged once for each machine. A message may therefore describe another node of t
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
-from operator import attrgetter
-from typing import TypeVar
+from itertools import chain
+from typing import Generic, TypeVar
 
+import msgspec
 from msgspec.structs import replace
 
 from agent.core.checks.all import CHECKS
-from agent.core.checks.check import Check, Reads
-from agent.core.checks.targeting import taints_of
+from agent.core.checks.check import Check, JointFindings, Rivals
 from agent.core.evaluation.grouping import (
     Conditions,
     Signer,
@@ -34,7 +34,7 @@ from agent.core.model.node_pods import OwnPod
 from agent.core.model.nodes import NodeView
 from agent.core.results.reasons import Answer, Finding, combine
 from agent.core.results.verdicts import DaemonVerdict, Overhead, PoolVerdict
-from agent.fleet.check.judgement import Judgement, is_starting, judge_alone
+from agent.fleet.check.judgement import Judgement, Trouble, is_starting, judge_alone, trouble_of
 from agent.fleet.grouping import membership_key
 from agent.fleet.indexes import Targets
 from agent.fleet.model import FleetNode
@@ -43,103 +43,95 @@ R = TypeVar("R")
 _JOINT_CHECKS = [check for check in CHECKS if check.judge_together]
 
 
-class _Machine:
+class _Sort(msgspec.Struct, frozen=True, cache_hash=True):
+    """Verdicts of one sort count the same in a summary, and are changed alike by their rivals."""
+
+    trouble: Trouble | None
+    unchecked: tuple[str, ...]
+    is_starting: bool
+    is_rival: bool
+    stages: Hashable
+
+
+# Daemons by position. Operations on sets make a node's summary cheap.
+_Parts = list[tuple[_Sort, set[int]]]
+
+
+class _Shelf(Generic[R]):
+    """Results for nodes of one signature. Each holds where the sizes compare as they did for it."""
+
     def __init__(self) -> None:
-        self.conditions = Conditions()
-        self.pools: dict[Hashable, PoolVerdict] = {}
-        # For each state of a daemon's own pod, and then by the daemon's position.
-        self.daemons: dict[OwnPod | None, _Verdicts] = defaultdict(_Verdicts)
+        self._results: dict[Hashable, list[tuple[Conditions, R]]] = defaultdict(list)
+
+    def get(self, key: Hashable, node: NodeView, judge: Callable[[NodeView], R]) -> tuple[R, bool]:
+        """With whether it holds for other nodes. A `node` that records learns what the result rests on."""
+        for conditions, result in self._results[key]:
+            if conditions.hold_for(node):
+                return result, True
+        conditions = Conditions()
+        result = judge(conditions.recording(node))
+        conditions.hold_for(node)
+        if not conditions.looks_at_neighbours:
+            self._results[key].append((conditions, result))
+        return result, not conditions.looks_at_neighbours
+
+
+class _Machine:
+    def __init__(self, shelf: _Shelf[_Sort]) -> None:
+        self.conditions, self.shelf = Conditions(), shelf
+        # For each state of a daemon's own pod, the daemons that were judged alone, and how they came out.
+        self.known: dict[OwnPod | None, set[int]] = defaultdict(set)
+        self.sorts: dict[OwnPod | None, dict[_Sort, set[int]]] = defaultdict(lambda: defaultdict(set))
         # Every daemon that was targeted so far, and the checks by which those are in each other's way.
         self.met: set[int] = set()
         self.contested: list[Check[object]] = []
-        self.beside_rivals: dict[Hashable, DaemonVerdict] = {}
-
-    def share(
-        self, known: dict[Hashable, R], key: Hashable, node: NodeView, judge: Callable[[NodeView], R]
-    ) -> R:
-        if key in known:
-            return known[key]
-        looks = self.conditions.looks_at_neighbours
-        result = judge(self.conditions.recording(node))
-        if looks == self.conditions.looks_at_neighbours:
-            known[key] = result
-        return result
-
-
-class _Verdicts:
-    """Of daemons that are each alone on a machine, by position. Sets make a node's summary cheap."""
-
-    def __init__(self) -> None:
-        self.known: dict[Hashable, tuple[DaemonVerdict, Finding]] = {}
-        self.troubled: set[int] = set()
-        self.starting: set[int] = set()
-        self.skipping: dict[str, set[int]] = defaultdict(set)
-
-    def note(self, position: int, verdict: DaemonVerdict) -> None:
-        if verdict.outcome is not Answer.YES:
-            self.troubled.add(position)
-        if is_starting(verdict):
-            self.starting.add(position)
-        for name in verdict.unchecked:
-            self.skipping[name].add(position)
 
 
 class SharedJudge:
     def __init__(self, catalog: Catalog) -> None:
         daemons = catalog.daemons
         self._catalog, self._targets = catalog, Targets(daemons)
-        always = Reads(traits=(taints_of, attrgetter("os")))
-        self._signer = Signer((*reads_past_targeting(daemons), always), exact=False)
+        self._signer = Signer(reads_past_targeting(daemons), exact=False)
         self._machines: dict[Hashable, list[_Machine]] = defaultdict(list)
-        self._pools: dict[str, tuple[Signer, list[str]]] = {}
+        self._beside_rivals: dict[Hashable, _Sort] = {}
+        self._pools: dict[str, tuple[Signer, list[Daemon], _Shelf[PoolVerdict]]] = {}
         self._refs, self._uids = [each.ref for each in daemons], [each.uid for each in daemons]
         self._loads = [[each.requests.get(name, 0) for each in daemons] for name in ("cpu", "memory")]
         self._unreadable = [position for position, each in enumerate(daemons) if each.problem]
 
     def judge(self, node: FleetNode, pools: Sequence[Pool]) -> Judgement:
-        view = node.view
+        view, ref_at = node.view, self._refs.__getitem__
         if view.pods and view.pods.occupants:
             return judge_alone(node, self._catalog, pools)
         machine, positions = self._machine_of(view), self._targets.positions_at(view)
-        by_pod = self._by_own_pod(view, positions)
-        # These verdicts hold for this node only.
-        own = self._judge_each_alone(machine, view, by_pod)
-        joint = self._judge_together(machine, view, positions, by_pod, own)
-        special = {position: verdict for position, (verdict, _) in own.items()} | joint
-        special |= self._judge_untargeted(view, positions)
-        verdicts = tuple([self._judge_pool(machine, pool, node) for pool in pools])
+        parts = self._judge_each_alone(machine, view, positions)
+        parts = self._judge_together(machine, view, positions, parts) + self._judge_untargeted(
+            view, positions
+        )
+        verdicts = tuple([self._judge_pool(pool, node) for pool in pools])
 
-        troubles = {position: each for position, each in special.items() if each.outcome is not Answer.YES}
-        unchecked = {name for each in (*special.values(), *verdicts) for name in each.unchecked}  # type: ignore[attr-defined]
-        starting = sum(map(is_starting, special.values()))
-        for pod, group in by_pod.items():
-            shared, plain = machine.daemons[pod], group - special.keys() if special else group
-            troubles |= {position: shared.known[position][0] for position in shared.troubled & plain}
-            unchecked.update(name for name, some in shared.skipping.items() if not some.isdisjoint(plain))
-            starting += len(shared.starting & plain)
+        troubles: dict[Trouble, set[str]] = defaultdict(set)
+        unchecked, starting = {name for each in verdicts for name in each.unchecked}, 0
+        for sort, some in parts:
+            unchecked.update(sort.unchecked)
+            starting += sort.is_starting * len(some)
+            if sort.trouble:
+                troubles[sort.trouble].update(map(ref_at, some))
         # Whoever records what this node's result rests on must learn of the machine's comparisons too.
         machine.conditions.hold_for(view)
-        return Judgement(
-            tuple(map(self._refs.__getitem__, positions)),
-            tuple([troubles[position] for position in sorted(troubles)]),
-            verdicts,
-            self._overhead(positions),
-            unchecked,
-            starting,
-        )
+        targeted = tuple(map(ref_at, positions))
+        return Judgement(targeted, troubles, verdicts, self._overhead(positions), unchecked, starting)
 
     def _overhead(self, positions: list[int]) -> Overhead:
         cpu, memory = (sum(map(each.__getitem__, positions)) for each in self._loads)
         return Overhead(cpu, memory, len(positions))
 
     def _machine_of(self, node: NodeView) -> _Machine:
-        pods = node.pods
-        circumstances = pods and (pods.occupants, pods.searched, pods.is_offline, pods.gap)
-        machines = self._machines[self._signer.sign(replace(node, pods=None)), circumstances]
+        machines = self._machines[_sign(self._signer, node)]
         for machine in machines:
             if machine.conditions.hold_for(node):
                 return machine
-        machines.append(_Machine())
+        machines.append(_Machine(machines[0].shelf if machines else _Shelf()))
         return machines[-1]
 
     def _by_own_pod(self, node: NodeView, positions: list[int]) -> dict[OwnPod | None, set[int]]:
@@ -153,62 +145,59 @@ class SharedJudge:
             found[_nameless(pod)].add(position)
         return found
 
-    def _judge_each_alone(
-        self, machine: _Machine, node: NodeView, by_pod: dict[OwnPod | None, set[int]]
-    ) -> dict[int, tuple[DaemonVerdict, Finding]]:
-        """Teaches the machine what it does not know yet. Returns what cannot be shared."""
-        unshared = {}
-        for pod, positions in by_pod.items():
-            shared = machine.daemons[pod]
-            for position in positions.difference(shared.known):
-                judge = partial(_alone, self._catalog.daemons[position])
-                result = machine.share(shared.known, position, node, judge)
-                if position in shared.known:
-                    shared.note(position, result[0])
+    def _judge_each_alone(self, machine: _Machine, node: NodeView, positions: list[int]) -> _Parts:
+        """Teaches the machine what it does not know yet."""
+        parts, recording = [], machine.conditions.recording(node)
+        for pod, group in self._by_own_pod(node, positions).items():
+            known, sorts = machine.known[pod], machine.sorts[pod]
+            for position in group - known:
+                judge = partial(_sort_beside, (), self._catalog.daemons[position])
+                sort, is_shared = machine.shelf.get((position, pod), recording, judge)
+                if is_shared:
+                    known.add(position)
+                    sorts[sort].add(position)
                 else:
-                    unshared[position] = result
-        return unshared
+                    parts.append((sort, {position}))
+            parts += [(sort, here) for sort, some in sorts.items() if (here := some & group)]
+        return parts
 
     def _judge_together(
-        self,
-        machine: _Machine,
-        node: NodeView,
-        positions: list[int],
-        by_pod: dict[OwnPod | None, set[int]],
-        unshared: dict[int, tuple[DaemonVerdict, Finding]],
-    ) -> dict[int, DaemonVerdict]:
-        """The verdicts that rivals change. Checks that find nothing among all daemons at once are skipped."""
+        self, machine: _Machine, node: NodeView, positions: list[int], parts: _Parts
+    ) -> _Parts:
+        """Checks that find nothing among all of a machine's daemons at once are skipped."""
         daemons = self._catalog.daemons
         if not machine.met.issuperset(positions):
-            machine.met.update(positions)
+            machine.met.update(range(len(daemons)) if machine.contested else positions)
             podless = node.pods and replace(node.pods, own={}, searched=None)
             worst = machine.conditions.recording(replace(node, pods=podless))
-            everyone = {position: daemons[position] for position in machine.met}
+            everyone = {each: daemons[each] for each in machine.met if not daemons[each].problem}
             machine.contested = [each for each in _JOINT_CHECKS if any(_run(each, everyone, worst))]
         if not machine.contested or (node.pods and node.pods.gap):
-            return {}
-        pod_of = {position: pod for pod, group in by_pod.items() for position in group}
-        alone = {each: unshared.get(each) or machine.daemons[pod_of[each]].known[each] for each in positions}
+            return parts
         rivals = {
-            position: daemons[position]
-            for position, (verdict, fit) in alone.items()
-            if Answer.NO not in (fit.answer, verdict.creatable)
+            each: daemons[each] for each in sorted(chain(*[some for sort, some in parts if sort.is_rival]))
         }
-        findings = defaultdict(list)
+        joint: dict[Hashable, tuple[Finding, set[int]]] = {}
         for check in machine.contested:
-            for position, finding in _run(check, rivals, node):
-                findings[position].append(finding)
-        verdicts = {}
-        for position, found in findings.items():
-            fit = combine((alone[position][1], *found))
-            key = position, pod_of[position], fit.answer, tuple([each.code for each in fit.reasons])
-            known = {} if position in unshared else machine.beside_rivals
-            verdicts[position] = machine.share(
-                known, key, node, partial(judge_daemon, daemons[position], fit=fit)
-            )
-        return verdicts
+            for some, finding in _run(check, rivals, node):
+                codes = tuple([each.code for each in finding.reasons])
+                gist: Hashable = finding.answer, codes, finding.unchecked
+                joint.setdefault(gist, (finding, set()))[1].update(some)
+        pieces: list[tuple[_Sort, set[int], tuple[Hashable, ...]]] = [(*each, ()) for each in parts]
+        for gist, (_, hit) in joint.items():
+            pieces = [
+                (sort, piece, gists)
+                for sort, some, before in pieces
+                for piece, gists in ((some - hit, before), (some & hit, (*before, gist)))
+                if piece
+            ]
+        for sort, some, gists in pieces:
+            if gists and (sort, gists) not in self._beside_rivals:
+                findings = [joint[gist][0] for gist in gists]
+                self._beside_rivals[sort, gists] = _sort_beside(findings, daemons[min(some)], node)
+        return [(self._beside_rivals[sort, gists] if gists else sort, some) for sort, some, gists in pieces]
 
-    def _judge_untargeted(self, node: NodeView, positions: list[int]) -> dict[int, DaemonVerdict]:
+    def _judge_untargeted(self, node: NodeView, positions: list[int]) -> _Parts:
         """Those that could not be read, and those that still have a pod on the node."""
         kept = (
             node.pods.own.keys() - map(self._uids.__getitem__, positions)
@@ -216,42 +205,53 @@ class SharedJudge:
             else ()
         )
         others = [position for position, uid in enumerate(self._uids) if uid in kept] if kept else []
-        return {
-            each: judge_daemon(self._catalog.daemons[each], node, None)
+        return [
+            (_sort_of(judge_daemon(self._catalog.daemons[each], node, None), is_rival=False), {each})
             for each in (*self._unreadable, *others)
-        }
+        ]
 
-    def _judge_pool(self, machine: _Machine, pool: Pool, node: FleetNode) -> PoolVerdict:
+    def _judge_pool(self, pool: Pool, node: FleetNode) -> PoolVerdict:
         view, current, catalog = node.view, node.membership, self._catalog
         judge = partial(judge_pool, pool, current=current, catalog=catalog, brief=True)
         if pool.yurt_pool:
             return judge(view)
-        signer, uids = self._pools.get(pool.name) or self._prepare(pool)
-        pods = tuple([_nameless(view.pods.own.get(uid)) for uid in uids]) if view.pods else None
-        key = pool.name, membership_key(current), signer.sign(replace(view, pods=None)), pods
-        verdict = machine.share(machine.pools, key, view, judge)
+        signer, required, shelf = self._pools.get(pool.name) or self._prepare(pool)
+        pods = tuple([_nameless(view.pods.own.get(each.uid)) for each in required]) if view.pods else None
+        verdict, _ = shelf.get((membership_key(current), _sign(signer, view), pods), view, judge)
         if verdict.admitted is not Answer.YES or (current and current.name == pool.name):
             return verdict
         bare = without_pool(view, current)
         future = settled(with_pool(bare, membership_in(pool, bare)[0]), catalog)
         return replace(verdict, overhead=self._overhead(self._targets.positions_at(future)))
 
-    def _prepare(self, pool: Pool) -> tuple[Signer, list[str]]:
+    def _prepare(self, pool: Pool) -> tuple[Signer, list[Daemon], _Shelf[PoolVerdict]]:
         required = [
             daemon for each in pool.required for daemon in self._catalog.daemons if each.picks(daemon)
         ]
-        signer = Signer((*reads_of_pool(pool), *map(reads_of_targeting, required)), exact=False)
-        self._pools[pool.name] = signer, [each.uid for each in required]
+        reads = *reads_of_pool(pool), *map(reads_of_targeting, required), *reads_past_targeting(required)
+        self._pools[pool.name] = Signer(reads, exact=False), required, _Shelf()
         return self._pools[pool.name]
 
 
-def _alone(daemon: Daemon, node: NodeView) -> tuple[DaemonVerdict, Finding]:
-    fit = fit_alone(daemon, node)
-    return judge_daemon(daemon, node, fit), fit
+def _sign(signer: Signer, node: NodeView) -> Hashable:
+    """Apart from the daemons' own pods."""
+    pods = node.pods
+    circumstances = pods and (pods.occupants, pods.searched, pods.is_offline, pods.gap)
+    return signer.sign(replace(node, pods=None)), circumstances
 
 
-def _run(check: Check[object], rivals: dict[int, Daemon], node: NodeView) -> Iterable[tuple[int, Finding]]:
-    return check.judge_together(rivals, node) if check.judge_together else ()
+def _sort_beside(joint: Iterable[Finding], daemon: Daemon, node: NodeView) -> _Sort:
+    verdict = judge_daemon(daemon, node, combine((fit_alone(daemon, node), *joint)))
+    return _sort_of(verdict, is_rival=Answer.NO not in (verdict.fits, verdict.creatable))
+
+
+def _sort_of(verdict: DaemonVerdict, *, is_rival: bool) -> _Sort:
+    stages = verdict.creatable, verdict.fits, verdict.runnable, verdict.observed and verdict.observed.state
+    return _Sort(trouble_of(verdict), verdict.unchecked, is_starting(verdict), is_rival, stages)
+
+
+def _run(check: Check[object], rivals: Rivals, node: NodeView) -> JointFindings:
+    return check.judge_together(rivals, node) if check.judge_together else iter(())
 
 
 def _nameless(pod: OwnPod | None) -> OwnPod | None:

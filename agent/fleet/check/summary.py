@@ -1,7 +1,7 @@
 """Who runs what, across a fleet: alike nodes folded together, counts, and the problems."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cache
 
 import msgspec
@@ -13,8 +13,8 @@ from agent.core.evaluation.node_pools import judge_node_pools
 from agent.core.kinds.catalog import Catalog
 from agent.core.model.pool_names import PoolRef
 from agent.core.results.reasons import Answer, Code, Reason, all_of, any_of
-from agent.core.results.verdicts import DaemonVerdict, Outcome, Overhead, PoolVerdict, Report
-from agent.fleet.check.judgement import Judgement, judge_alone
+from agent.core.results.verdicts import Outcome, Overhead, PoolVerdict, Report
+from agent.fleet.check.judgement import Judgement, Trouble, judge_alone
 from agent.fleet.check.sharing import SharedJudge
 from agent.fleet.grouping import fold, judge_group
 from agent.fleet.indexes import PoolFinder
@@ -88,7 +88,7 @@ class Survey(msgspec.Struct, frozen=True):
     answer: Answer
 
 
-def _codes(verdict: DaemonVerdict | PoolVerdict) -> tuple[Code, ...]:
+def _codes(verdict: PoolVerdict) -> tuple[Code, ...]:
     return tuple(reason.code for reason in verdict.reasons)
 
 
@@ -105,7 +105,7 @@ def survey(nodes: Sequence[FleetNode], catalog: Catalog, only: PoolRef | None = 
     refs = [only] if only else catalog.pool_refs
     summary = Summary(
         len(nodes),
-        _count_daemons(groups, catalog),
+        _count_daemons(judged, catalog),
         _count_pools(judged, refs, only),
         _in_own_words(_problems(judged, only, len(refusals)), nodes, catalog, finder, only),
         tuple(sorted({name for _, result in judged for name in result.unchecked})),
@@ -113,7 +113,7 @@ def survey(nodes: Sequence[FleetNode], catalog: Catalog, only: PoolRef | None = 
         _unexplained(nodes, catalog, judged),
         sum(node.offline is not None for node in nodes),
     )
-    answers = [each.outcome for _, result in judged for each in result.troubles]
+    answers = [each.answer for _, result in judged for each in result.troubles]
     answers += [each.admitted for _, result in judged for each in result.pools if only]
     return Survey(groups, summary, all_of(answers))
 
@@ -170,18 +170,22 @@ def _merge(judged: Judged, refusals: dict[PoolRef, Answer]) -> list[Group]:
     groups: dict[Hashable, Group] = {}
     for nodes, result in judged:
         first = nodes[0]
-        troubles = {each.ref: each.headline for each in result.troubles}
+        troubles: dict[Outcome, frozenset[str]] = defaultdict(frozenset)
+        for trouble, refs in result.troubles.items():
+            troubles[trouble.headline] |= refs
         admitted = {_ref(each): each.admitted for each in result.pools}
         key = (
             first.pools,
             first.view.arch,
             first.view.os,
             result.targeted,
-            tuple(troubles.items()),
+            frozenset(troubles.items()),
             tuple([each for each in admitted.items() if first.membership or each[1] is not Answer.NO]),
         )
         if key not in groups:
-            outcomes = dict.fromkeys(result.targeted, Outcome.RUNS) | troubles
+            outcomes = dict.fromkeys(result.targeted, Outcome.RUNS)
+            for headline, some in troubles.items():
+                outcomes |= dict.fromkeys(some, headline)
             admitted = admitted if first.membership else refusals | admitted
             groups[key] = Group(
                 [], first.pools, first.view.arch, outcomes, admitted, result.overhead, first.view.os
@@ -192,22 +196,24 @@ def _merge(judged: Judged, refusals: dict[PoolRef, Answer]) -> list[Group]:
     return sorted(groups.values(), key=lambda group: (not group.pools, group.pools, group.nodes[0]))
 
 
-def _count_daemons(groups: Iterable[Group], catalog: Catalog) -> tuple[DaemonCount, ...]:
-    targeted: Counter[str] = Counter()
-    troubled: Counter[tuple[str, bool]] = Counter()
-    for group in groups:
-        size, outcomes = len(group.nodes), group.outcomes
-        # Counter counts keys without a loop in Python.
-        targeted.update(outcomes.keys() if size == 1 else dict.fromkeys(outcomes, size))
-        for ref, outcome in outcomes.items() if set(outcomes.values()) != {Outcome.RUNS} else ():
-            if outcome is not Outcome.RUNS:
-                troubled[ref, outcome is Outcome.UNKNOWN] += size
+def _count_daemons(judged: Judged, catalog: Catalog) -> tuple[DaemonCount, ...]:
+    targeted, failing, unknown = Counter[str](), Counter[str](), Counter[str]()
+    for nodes, result in judged:
+        _count(targeted, result.targeted, len(nodes))
+        for trouble, refs in result.troubles.items():
+            is_unknown = trouble.headline is Outcome.UNKNOWN
+            _count(unknown if is_unknown else failing, refs, len(nodes))
+            # One that could not be read, or that keeps a failing pod, counts as targeted.
+            _count(targeted, refs.difference(result.targeted), len(nodes))
     return tuple(
-        DaemonCount(
-            each.namespace, each.name, targeted[each.ref], troubled[each.ref, False], troubled[each.ref, True]
-        )
+        DaemonCount(each.namespace, each.name, targeted[each.ref], failing[each.ref], unknown[each.ref])
         for each in catalog.daemons
     )
+
+
+def _count(counts: Counter[str], refs: Iterable[str], times: int) -> None:
+    # Counter counts plain keys without a loop in Python.
+    counts.update(refs if times == 1 else dict.fromkeys(refs, times))
 
 
 def _degrades(pool: PoolVerdict) -> bool:
@@ -260,11 +266,6 @@ def _problems(judged: Judged, only: PoolRef | None, pool_count: int) -> tuple[Pr
 
     for nodes, result in judged:
         size, names = len(nodes), tuple(node.name for node in nodes[:_EXAMPLES])
-        for each in result.troubles:
-            note(
-                Problem(each.ref, each.headline, each.outcome, size, names, each.reasons),
-                _codes(each),
-            )
         for pool in result.pools:
             is_own = _ref(pool) in nodes[0].pools
             if pool.admitted is not Answer.YES and (only or is_own):
@@ -287,8 +288,27 @@ def _problems(judged: Judged, only: PoolRef | None, pool_count: int) -> tuple[Pr
                 Problem(_EVERY_POOL, outcome, answer, size, names, reasons),
                 (*(each.code for each in reasons), *mismatch),
             )
+    problems = (*_daemon_problems(judged), *found.values())
     return tuple(
-        sorted(
-            found.values(), key=lambda each: (each.answer is not Answer.NO, -each.node_count, each.subject)
-        )
+        sorted(problems, key=lambda each: (each.answer is not Answer.NO, -each.node_count, each.subject))
     )
+
+
+def _daemon_problems(judged: Judged) -> Iterator[Problem]:
+    counts: dict[Trouble, Counter[str]] = defaultdict(Counter)
+    examples: dict[tuple[Trouble, str], list[str]] = defaultdict(list)
+    with_enough: dict[Trouble, set[str]] = defaultdict(set)
+    reasons: dict[tuple[Trouble, str], tuple[Reason, ...]] = {}
+    for nodes, result in judged:
+        for trouble, refs in result.troubles.items():
+            _count(counts[trouble], refs, len(nodes))
+            for ref in refs - with_enough[trouble]:
+                reasons.setdefault((trouble, ref), result.reasons.get(ref, ()))
+                examples[trouble, ref] += [node.name for node in nodes[:_EXAMPLES]]
+                if len(examples[trouble, ref]) >= _EXAMPLES:
+                    with_enough[trouble].add(ref)
+    for (trouble, ref), names in examples.items():
+        shown = tuple(names[:_EXAMPLES])
+        yield Problem(
+            ref, trouble.headline, trouble.answer, counts[trouble][ref], shown, reasons[trouble, ref]
+        )
