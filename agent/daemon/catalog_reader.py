@@ -64,10 +64,15 @@ class CatalogReader:
 
         return [scope for scope in self._lookups if depends_on(without(scope))]
 
-    async def read_lists(self, files: Inventory) -> None:
-        for scope in list(self._lists):
+    async def read_lists(self, files: Inventory, *, with_daemons: bool = True) -> None:
+        for scope in [each for each in self._lists if with_daemons or each != _DAEMONS]:
             await self._renew(self._lists, scope)
         await self._read_missing(files)
+
+    @property
+    def is_restless(self) -> bool:
+        """Whether some DaemonSet changes between any two readings, as statuses do in a busy cluster."""
+        return not self.has_failed and self._wire(_DAEMONS).keeps_tripping
 
     async def read_small_lists(self, files: Inventory, *, trusting: bool) -> None:
         """Profiles, RuntimeClasses and the like. Unless `trusting`, a wire's silence does not count."""

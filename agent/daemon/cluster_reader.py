@@ -20,7 +20,7 @@ from agent.core import keys
 from agent.core.evaluation.observation import GENERATION_LABEL
 from agent.core.kinds.catalog import Catalog
 from agent.core.kinds.kind import Reading, Scope
-from agent.core.kinds.pool import Pool
+from agent.core.kinds.pool import Pool, RequiredDaemon
 from agent.core.membership.condition import State
 from agent.core.membership.decision import Decision
 from agent.core.model.daemons import Daemon
@@ -84,6 +84,8 @@ class ClusterReader:
         self._refreshes = self._rechecks = 0
         self._retries = Backoff(FIRST_RETRY_SECONDS, LONGEST_PENDING_SECONDS)
         self._phase: object = None
+        # What its pool requires, while the node is Degraded.
+        self._degraded_by: Iterable[RequiredDaemon] | None = None
         # What the reasons of a decision were found to rest on: some lookups, and maybe the other pods.
         self._basis: tuple[object, list[Scope], bool] | None = None
         self._urgent_inputs: object = None
@@ -166,7 +168,11 @@ class ClusterReader:
         ):
             self._forget_lookups()
         self._refresh_due, self._refreshes = math.inf, self._refreshes + 1
-        await self._objects.read_lists(files)
+        # A Degraded member of a busy cluster pays for its watch of pods by leaving out every other list.
+        needed = self._degraded_by if self._refreshes % 2 == 0 and self._objects.is_restless else None
+        if needed is not None:
+            await self._objects.read_required(needed, trusting=False)
+        await self._objects.read_lists(files, with_daemons=needed is None)
         if self.own_pods.others is not None:
             await self.own_pods.renew_others()
 
@@ -318,6 +324,7 @@ class ClusterReader:
         if self._refresh_due > now + resync:
             self._refresh_due = now + _just_under(resync)
 
+        self._degraded_by = decision.required if decision.state is State.DEGRADED else None
         phase = decision.state, decision.pool, resync
         if phase != self._phase:
             self._phase, self._rechecks, self._recheck_due = phase, 0, math.inf

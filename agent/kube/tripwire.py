@@ -29,6 +29,8 @@ class Tripwire:
         self._is_accepted = self._has_paid = False
         # Where it keeps being tripped or refused, it only adds to the traffic, so it sits out some readings.
         self._pause = self._paused = 0
+        # How many in a row were tripped before they spared a reading.
+        self._trips = 0
         # Whether the cluster lacks the kind's CRD.
         self.is_absent = False
 
@@ -37,10 +39,14 @@ class Tripwire:
         """Whether nothing has changed since the last reading."""
         return self._is_accepted
 
+    @property
+    def keeps_tripping(self) -> bool:
+        return self._trips > 1 and not self.is_intact
+
     async def spares_reading(self) -> bool:
         """If not, read the list next. The wire then stands for that reading."""
         if self.is_intact:
-            self._has_paid = True
+            self._has_paid, self._trips = True, 0
             return True
         await self._set()
         return False
@@ -92,6 +98,6 @@ class Tripwire:
         async with self._api.stream(what, path, query, deadline, _AS_ROWS, _IDLE_SECONDS) as lines:
             self._is_accepted = True
             async for _ in lines:
-                self._is_accepted = False
+                self._is_accepted, self._trips = False, self._trips + 1
                 return False
         return time.monotonic() - started >= seconds * 0.99

@@ -1,6 +1,6 @@
 """What an agent asks of the API server when nothing is wrong."""
 
-import re
+import itertools
 
 from tests.lab import objects, realistic
 from tests.lab.agents import codes
@@ -26,11 +26,8 @@ def test_reads_of_nodes_and_pods_are_narrowed_to_the_own_node(ordeal):
 
 
 def wait_for_passes(agent, count):
-    def passes():
-        return float(re.search(r"(?m)^nodemuster_passes_total (.*)", agent.get("/metrics").text)[1])
-
-    wanted = passes() + count
-    wait_for(lambda: passes() >= wanted, f"{count} more passes")
+    wanted = agent.passes() + count
+    wait_for(lambda: agent.passes() >= wanted, f"{count} more passes")
 
 
 def wait_for_silence(ordeal):
@@ -103,3 +100,28 @@ def test_edits_that_cannot_matter_to_a_member_cause_no_read(ordeal):
     cluster.create(objects.pool("other"))
     ordeal.agent.wait_for(lambda status: len(status["pools"]) == 2, "the other pool's verdict")
     assert not ordeal.proxy.seen("list", "daemonsets", mark)
+
+
+def test_a_degraded_member_of_a_busy_cluster_lists_less_and_still_sees_each_change(ordeal):
+    agent, cluster, changes = ordeal.join(env=RESYNC), ordeal.cluster, itertools.count()
+    cluster.patch(LOGS, {"metadata": {"annotations": {"nodemuster.io/platforms": "linux/s390x"}}})
+    agent.wait_for_state("Degraded")
+
+    def busily(condition):
+        def probe():
+            cluster.patch(f"{LOGS}/status", {"status": {"collisionCount": next(changes)}})
+            return condition()
+
+        wait_for(probe)
+
+    def has_left_one_out():
+        """Between two whole lists, two rechecks and one refresh read the required DaemonSet by name."""
+        lists = ordeal.proxy.seen("list", "daemonsets", mark)
+        return "WnnnW" in "".join("n" if "fieldSelector" in each.query else "W" for each in lists)[8:]
+
+    mark = len(ordeal.proxy.calls)
+    busily(has_left_one_out)
+    cluster.create(objects.daemon_set("late"))
+    busily(lambda: len(agent.status()["daemonSets"]) == 2)
+    cluster.patch(LOGS, {"metadata": {"annotations": None}})
+    busily(lambda: agent.status()["state"] == "Ready")
