@@ -1,3 +1,4 @@
+import gc
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -93,6 +94,8 @@ def command(
 
     Exits 1 if a targeted daemon fails, or would not run, or if --pool refuses a node.
     """
+    # A fleet is millions of objects without cycles, which the collector would walk again and again.
+    gc.set_threshold(50_000)
     settings = options.settings(config, **flags)
     if summary and output == "html":
         raise click.UsageError("The page has both the summary and the matrix; leave out --summary.")

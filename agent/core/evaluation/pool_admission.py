@@ -90,7 +90,7 @@ def admit(
         finding, usable = _meet(required, pool, future, catalog, None if staying else node)
         findings.append(finding)
         candidates.append(usable)
-        explained |= set() if usable else {each.ref for each in catalog.daemons if required.picks(each)}
+        explained |= set() if usable else {each.ref for each in required.among(catalog.daemons)}
     findings.append(_best_combination([usable for usable in candidates if usable], pool, future))
     return Admission(combine(findings), membership, future, tuple(candidates), frozenset(explained))
 
@@ -176,7 +176,7 @@ def _match_term(term: Term, node: NodeView) -> Answer:
 def _meet(
     required: RequiredDaemon, pool: Pool, future: NodeView, catalog: Catalog, present: NodeView | None
 ) -> tuple[Finding, tuple[Daemon, ...]]:
-    picked = [daemon for daemon in catalog.daemons if required.picks(daemon)]
+    picked = required.among(catalog.daemons)
     judged = [(daemon, _judge_alone(daemon, pool, future, present)) for daemon in picked]
     usable = [(daemon, finding) for daemon, finding in judged if finding.answer is Answer.YES]
     if usable:

@@ -63,6 +63,10 @@ class RequiredDaemon(msgspec.Struct, frozen=True):
             return False
         return daemon.name == self.name if self.name else selects(self.selector, daemon.labels)
 
+    def among(self, daemons: Iterable[Daemon]) -> list[Daemon]:
+        name = self.name
+        return [each for each in daemons if (each.name == name or not name) and self.picks(each)]
+
     def __str__(self) -> str:
         if self.name:
             return f"DaemonSet {self.namespace}/{self.name}"

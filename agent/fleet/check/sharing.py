@@ -225,9 +225,7 @@ class SharedJudge:
         return replace(verdict, overhead=self._overhead(self._targets.positions_at(future)))
 
     def _prepare(self, pool: Pool) -> tuple[Signer, list[Daemon], _Shelf[PoolVerdict]]:
-        required = [
-            daemon for each in pool.required for daemon in self._catalog.daemons if each.picks(daemon)
-        ]
+        required = [daemon for each in pool.required for daemon in each.among(self._catalog.daemons)]
         reads = *reads_of_pool(pool), *map(reads_of_targeting, required), *reads_past_targeting(required)
         self._pools[pool.name] = Signer(reads, exact=False), required, _Shelf()
         return self._pools[pool.name]
