@@ -13,6 +13,8 @@ from agent.kube.resources import NODES, NOTHING
 
 # The API server's answer to a revision that etcd has not reached.
 _TOO_LARGE = 504
+# Kubernetes 1.30 passes etcd's own error on instead, with no field to tell it by.
+_FUTURE = "future revision"
 _COMPACTED = 410
 
 
@@ -60,6 +62,8 @@ class Timeline:
         try:
             await self._ask(resourceVersion=version, resourceVersionMatch="Exact")
         except ApiError as error:
+            if error.status == 500 and _FUTURE in error.reason.message:
+                return True
             # Caches at the edge refuse this kind of list, which must not keep a watch from resuming.
             if error.status not in (_TOO_LARGE, _COMPACTED, 400, 403, 404, 422):
                 raise
