@@ -6,7 +6,7 @@ READY = $(VENV)/.installed
 WORKERS ?= 4
 PYTEST = $(BIN)/pytest --quiet --numprocesses=$(WORKERS) --dist=loadfile
 
-.PHONY: run demo test test-fast test-cluster test-system lint format bench lock chart deb
+.PHONY: run demo test test-fast test-cluster test-version test-system lint format bench lock chart deb
 
 run: $(READY)
 	$(BIN)/nodemuster run -f configs/pools -f configs/daemonsets
@@ -22,6 +22,12 @@ test-fast: $(READY)
 
 test-cluster: $(READY)
 	$(PYTEST) tests/cluster
+
+# What may differ between versions of Kubernetes: its verdicts, its watches and its admission policies.
+VERSION_TESTS = differential differential_admission policy joining staying_current agent_predictions fleet_health
+test-version: $(READY)
+	$(PYTEST) $(VERSION_TESTS:%=tests/cluster/test_%.py) tests/cluster/faults/test_restore.py \
+		tests/cluster/faults/test_streams.py tests/cluster/faults/test_load.py
 
 # Needs root, and the Debian packages listed in .ci/packages.
 test-system: $(READY)

@@ -43,4 +43,8 @@ def test_helms_output_is_read_and_its_input_is_refused(control_plane_installed, 
     ]
     assert verdict["overhead"] == {"cpuMillis": 500, "memoryBytes": 0, "pods": 1}
     refusal = nodemuster("check", "-f", chart)
+    assert (
+        refusal.returncode == 2 and "is a Helm chart" in refusal.stderr and "helm template" in refusal.stderr
+    )
+    refusal = nodemuster("check", "-f", chart / "templates/daemon.yaml")
     assert refusal.returncode == 2 and "daemon.yaml:4: holds an unrendered Helm template" in refusal.stderr

@@ -21,6 +21,8 @@ def test_reads_of_nodes_and_pods_are_narrowed_to_the_own_node(ordeal):
         (call.resource, call.query["fieldSelector"].removesuffix(",metadata.name=-"))
         for call in ordeal.proxy.calls
         if call.resource in ("nodes", "pods") and not call.is_write
+        # While it waits for a pod, it may ask for one page of those that are on no node yet.
+        if (call.query["fieldSelector"], call.query.get("limit")) != ("spec.nodeName=", "100")
     }
     assert selectors == {("nodes", f"metadata.name={ordeal.name}"), ("pods", f"spec.nodeName={ordeal.name}")}
 
