@@ -31,10 +31,14 @@ def with_cluster(settings: Settings, work: Callable[[Api], Awaitable[T]]) -> T:
     # A bad kubeconfig is bad input, not an unreachable cluster.
     _warn_once(load_profile(source, os.environ).warnings)
 
-    async def run() -> T:
+    # Python 3.11 takes the repr of the main task's result as it ends, which for a fleet takes seconds.
+    results: list[T] = []
+
+    async def run() -> None:
         async with Api(source, patient=True) as api:
             # First, so that a login counts against no timeout, and no progress display hides its prompt.
             await api.log_in()
-            return await work(api)
+            results.append(await work(api))
 
-    return asyncio.run(run())
+    asyncio.run(run())
+    return results[0]

@@ -3,8 +3,10 @@ import json
 import pytest
 import yaml
 
+from agent.cli.cluster import with_cluster
 from agent.core.errors import FieldError
 from agent.core.kinds.pool import read_pool
+from agent.inputs.settings import Settings
 from tests.lab import PROJECT
 from tests.lab.agents import nodemuster, predictions
 from tests.lab.cluster import POOLS, RefusedError
@@ -128,3 +130,18 @@ def test_a_stored_pool_reads_back_whole(cluster):
     stored = cluster.create(written)
     del stored["metadata"]["resourceVersion"]
     assert read_pool(stored) == read_pool(written)
+
+
+def test_what_a_command_read_is_never_turned_into_text(plane):
+    shown = []
+
+    class Fleet:
+        def __repr__(self):
+            shown.append(self)
+            return "a fleet"
+
+    async def read(api):
+        return Fleet()
+
+    assert isinstance(with_cluster(Settings(kubeconfig=str(plane.kubeconfig)), read), Fleet)
+    assert not shown
