@@ -1,43 +1,72 @@
 """Logs: JSON lines under a service, readable ones on a terminal."""
 
 import contextlib
+import json
 import logging
 import os
 import sys
-from collections.abc import MutableMapping
+import time
+import traceback
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import partialmethod
 from typing import Any
 
 from agent.core.errors import printable
 
-# structlog imports rich, for 4 MiB, if it can. None in sys.modules makes that import fail.
-_hide_rich = "rich" not in sys.modules
-if _hide_rich:
-    sys.modules["rich"] = None  # type: ignore[assignment]
-try:
-    import structlog
-finally:
-    if _hide_rich:
-        del sys.modules["rich"]
-
-log = structlog.get_logger()
+_Render = Callable[[dict[str, Any]], str]
+_LEVELS = logging.getLevelNamesMapping()
 
 
-def _as_text(_logger: object, _method: str, event: MutableMapping[str, Any]) -> MutableMapping[str, Any]:
-    return {
-        key: printable(value, keep="\n") if isinstance(value, str) else value for key, value in event.items()
-    }
+def _as_json(entry: dict[str, Any]) -> str:
+    return json.dumps(entry | {"timestamp": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"}, default=str)
 
 
-class _Stderr:
-    """Unbuffered, and it drops what it cannot write: a full disk or a closed pipe must not end the agent."""
+def _for_people(*, colors: bool) -> _Render:
+    # It takes 1 MiB, so it is imported here. It would load rich for 4 more, but None makes that fail.
+    hides_rich = sys.modules.setdefault("rich", None) is None  # type: ignore[arg-type]
+    try:
+        from structlog.dev import ConsoleRenderer
+    finally:
+        if hides_rich:
+            del sys.modules["rich"]
 
-    def write(self, line: str) -> None:
-        data = (line + "\n").encode(errors="backslashreplace")
+    render = ConsoleRenderer(colors=colors, repr_native_str=False, sort_keys=False)
+
+    def as_text(entry: dict[str, Any]) -> str:
+        shown = {
+            key: printable(each, keep="\n") if isinstance(each, str) else each for key, each in entry.items()
+        }
+        return render(None, "", shown | {"timestamp": time.strftime("%H:%M:%S")})
+
+    return as_text
+
+
+class _Log:
+    def __init__(self) -> None:
+        self.render: _Render = _as_json
+        self.threshold = logging.INFO
+
+    def _write(self, level: str, event: str, **fields: object) -> None:
+        """It drops what it cannot write: a full disk or a closed pipe must not end the agent."""
+        if _LEVELS[level.upper()] < self.threshold:
+            return
+        data = f"{self.render(fields | {'event': event, 'level': level})}\n".encode(errors="backslashreplace")
         with contextlib.suppress(OSError):
             while data:
                 data = data[os.write(2, data) :]
 
-    debug = info = warning = error = critical = exception = write
+    debug = partialmethod(_write, "debug")
+    info = partialmethod(_write, "info")
+    warning = partialmethod(_write, "warning")
+    error = partialmethod(_write, "error")
+    critical = partialmethod(_write, "critical")
+
+    def exception(self, event: str, **fields: object) -> None:
+        self.error(event, **fields, exception=traceback.format_exc().rstrip())
+
+
+log = _Log()
 
 
 class _Forward(logging.Handler):
@@ -54,20 +83,6 @@ class _Forward(logging.Handler):
 def configure(log_format: str, level: str) -> None:
     on_terminal = sys.stderr.isatty()
     readable = log_format == "text" or (log_format == "auto" and on_terminal)
-    processors: list[Any] = [
-        structlog.processors.add_log_level,
-        structlog.processors.TimeStamper(fmt="%H:%M:%S" if readable else "iso", utc=not readable),
-    ]
-    if readable:
-        processors += [
-            _as_text,
-            structlog.dev.ConsoleRenderer(colors=on_terminal, repr_native_str=False, sort_keys=False),
-        ]
-    else:
-        processors += [structlog.processors.format_exc_info, structlog.processors.JSONRenderer(default=str)]
-    structlog.configure(
-        processors=processors,
-        wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=lambda *_: _Stderr(),
-    )
+    log.render = _for_people(colors=on_terminal) if readable else _as_json
+    log.threshold = _LEVELS[level.upper()]
     logging.basicConfig(level=logging.WARNING, handlers=[_Forward()], force=True)

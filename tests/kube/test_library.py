@@ -28,7 +28,7 @@ def output_of(script, **options):
 
 def test_daemon_loads_no_generated_module_and_nothing_else_that_it_does_not_use():
     daemon = "import agent.cli.main, agent.cli.run, agent.daemon.loop, agent.web.agent_routes"
-    heavy = "rich", "jinja2", "archspec", "aiohttp.web", "urllib3", "dateutil", "multiprocessing"
+    heavy = "rich", "structlog", "jinja2", "archspec", "aiohttp.web", "urllib3", "dateutil", "multiprocessing"
     heavy += "python_socks", "agent.kube.exec_plugin", "agent.cli.node_name", "agent.host.kubelet_name"
     assert output_of(f"{daemon}\n{CONNECT}\nprint(generated, *sys.modules.keys() & {heavy})") == ["0"]
 
