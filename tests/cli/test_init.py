@@ -62,8 +62,20 @@ def test_nodes_are_grouped_by_what_decides_their_daemons(init):
         "arm64": (["pi"], ["big", "cni"]),
     }
     assert "only some of these nodes: default/pinned" in result.stdout
-    assert "`nodemuster check`: default/big" in result.stdout
-    assert "left out 2 nodes (fargate, windows)" in result.stderr
+    assert "`nodemuster check --cluster`: default/big" in result.stdout
+    assert "(fargate): virtual" in result.stderr and "(windows): not labelled as a Linux" in result.stderr
+
+
+def test_the_pool_that_takes_new_values_requires_no_daemon_of_one_value(init):
+    nodes = [node(name, {"disk": disk}) for name, disk in (("a", "nvme"), ("b", "nvme"), ("c", "sata"))]
+    result = init(*nodes, daemon_set("tuner", nodeSelector={"disk": "nvme"}))
+    assert {
+        spec["nodeSelectorTerms"][0]["matchExpressions"][-1]["operator"]: (
+            result.admits[name],
+            required(spec),
+        )
+        for name, spec in result.pools.items()
+    } == {"In": (["a", "b"], ["tuner"]), "NotIn": (["c"], [])}
 
 
 def test_a_daemon_with_two_terms_is_required_wherever_either_holds(init):

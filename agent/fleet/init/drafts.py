@@ -40,10 +40,14 @@ class Draft(msgspec.Struct, frozen=True):
 def draft_pools(nodes: Sequence[FleetNode], catalog: Catalog) -> tuple[list[Draft], list[str]]:
     """The drafts, and a sentence for each set of nodes that none of them takes."""
     free = [node for node in nodes if not node.membership]
-    able = [node for node in free if _can_have_agent(node)]
+    machines = [node for node in free if not is_virtual(node.view.labels)]
+    able = [node for node in machines if _is_linux(node)]
     left_out = [
         *_left_out([node for node in nodes if node.membership], "already in a Pool"),
-        *_left_out([node for node in free if not _can_have_agent(node)], "not labelled as a Linux machine"),
+        *_left_out(
+            [node for node in free if is_virtual(node.view.labels)], "virtual, so no agent runs there"
+        ),
+        *_left_out([node for node in machines if not _is_linux(node)], "not labelled as a Linux machine"),
     ]
     daemons_at: dict[str, frozenset[str]] = {}
     for alike in fold(able, catalog):
@@ -69,9 +73,9 @@ def draft_pools(nodes: Sequence[FleetNode], catalog: Catalog) -> tuple[list[Draf
     return drafts, left_out
 
 
-def _can_have_agent(node: FleetNode) -> bool:
+def _is_linux(node: FleetNode) -> bool:
     labels = node.view.labels
-    return labels.get(keys.KUBELET_OS) == "linux" and keys.KUBELET_ARCH in labels and not is_virtual(labels)
+    return labels.get(keys.KUBELET_OS) == "linux" and keys.KUBELET_ARCH in labels
 
 
 def _left_out(nodes: Sequence[FleetNode], cause: str) -> list[str]:
@@ -85,10 +89,13 @@ def _requirements(catalog: Catalog) -> Iterator[Requirement]:
         yield from (each for term in daemon.terms or () for each in term.labels)
 
 
-def _label_keys(nodes: Sequence[FleetNode], catalog: Catalog) -> tuple[list[str], list[str]]:
-    """Those that daemons select, and others that often tell kinds of node apart."""
+def _label_keys(nodes: Sequence[FleetNode], catalog: Catalog) -> tuple[dict[str, set[str]], list[str]]:
+    """Those that daemons select, with the values named, and others that often tell kinds of node apart."""
     present = {key for node in nodes for key in node.view.labels} - {keys.KUBELET_HOSTNAME}
-    selected = sorted({each.key for each in _requirements(catalog)} & present)
+    selected: dict[str, set[str]] = {}
+    for each in sorted(_requirements(catalog), key=lambda each: each.key):
+        if each.key in present:
+            selected.setdefault(each.key, set()).update(each.values)
     roles = sorted(key for key in present if key.startswith(_ROLE_PREFIX))
     return selected, [key for key in (*roles, *_GROUPING_LABELS) if key in present]
 
@@ -125,9 +132,10 @@ def _draft(name: str, priority: int, group: Group, excluded: Sequence[str], cata
     everywhere = set.intersection(*(targeted for targeted, _ in results))
     somewhere = set.union(*(targeted for targeted, _ in results))
     required = sorted(set.intersection(*(usable for _, usable in results)))
+    doubtful = everywhere - set(required)
     others = {
         "it is targeted at only some of these nodes": somewhere - everywhere,
-        "it is not known to run on each of these nodes; see `nodemuster check`": everywhere - set(required),
+        "it is not known to run on each of these nodes; see `nodemuster check --cluster`": doubtful,
         f"a Pool takes at most {_MOST_REQUIRED}": set(required[_MOST_REQUIRED:]),
     }
     remarks = [

@@ -1,7 +1,7 @@
 """Splits nodes into groups that run the same daemons, by labels that a Pool can select."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Set
 
 import msgspec
 
@@ -24,11 +24,12 @@ class Group(msgspec.Struct, frozen=True):
 
 
 def partition(
-    nodes: Iterable[FleetNode], selected: Sequence[str], hints: Sequence[str], daemons_of: DaemonsOf
+    nodes: Iterable[FleetNode], selected: Mapping[str, Set[str]], hints: Sequence[str], daemons_of: DaemonsOf
 ) -> list[Group]:
     """No node can match two groups' selectors. Of keys that split equally well, the first is used.
 
-    Daemons name the `selected` keys. The `hints` may only go with them by chance, so must split cleanly.
+    Daemons name the `selected` keys and values. The `hints` may only go with them by chance, so must split
+    cleanly.
     """
     by_arch: dict[str, list[FleetNode]] = defaultdict(list)
     for node in nodes:
@@ -43,7 +44,11 @@ def partition(
         group = waiting.pop()
         room = MOST_GROUPS - len(done) - len(waiting)
         mixing = _mixing([group], daemons_of)
-        splits = {key: _split(group, key, daemons_of) for key in (*selected, *hints) if mixing}
+        splits = {
+            key: _split(group, key, selected.get(key, set()), daemons_of)
+            for key in (*selected, *hints)
+            if mixing
+        }
         possible = {key: parts for key, parts in splits.items() if 1 < len(parts) <= room}
         # Where a daemon has several terms, no one key splits cleanly.
         useful = [parts for parts in possible.values() if _is_clean(parts, daemons_of)] or [
@@ -69,7 +74,7 @@ def _is_clean(parts: Iterable[Group], daemons_of: DaemonsOf) -> bool:
     return sum(map(len, mixes)) == len(set().union(*mixes))
 
 
-def _split(group: Group, key: str, daemons_of: DaemonsOf) -> list[Group]:
+def _split(group: Group, key: str, special: Set[str], daemons_of: DaemonsOf) -> list[Group]:
     by_value: dict[str | None, list[FleetNode]] = defaultdict(list)
     for node in group.nodes:
         by_value[node.view.labels.get(key)].append(node)
@@ -77,8 +82,16 @@ def _split(group: Group, key: str, daemons_of: DaemonsOf) -> list[Group]:
     by_mix: dict[frozenset[Hashable], list[str | None]] = defaultdict(list)
     for value, nodes in by_value.items():
         by_mix[frozenset(map(daemons_of, nodes))].append(value)
-    # One part takes every other value, so that a new node with a new value still finds a pool.
-    rest = max(by_mix.values(), key=lambda values: (None in values, sum(len(by_value[v]) for v in values)))
+    # One part takes every other value, so that a new node with a new value still finds a pool. That
+    # node gets the daemons of a value which no daemon names, so another part would require too much of it.
+    rest = max(
+        by_mix.values(),
+        key=lambda values: (
+            None in values,
+            not special >= set(values),
+            sum(len(by_value[v]) for v in values),
+        ),
+    )
     named = tuple(sorted(value for value in by_value if value is not None and value not in rest))
     parts = []
     for values in by_mix.values():
