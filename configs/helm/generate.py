@@ -27,6 +27,17 @@ _SOURCES = {
 }
 # The DaemonSet's variables and flags would win over these keys.
 _SET_BY_THE_CHART = ("nodeName", "hostRoot", "hostPathsRoot", "stateDir", "metricsListen")
+# What the types do not say. An agent would refuse such a config only at its start, on every node.
+_CONFIG_LIMITS: dict[str, Schema] = {
+    # The kubelet's probes must reach it.
+    "listen": {"pattern": r"^(127\.0\.0\.1|0\.0\.0\.0)?:[1-9][0-9]{0,4}$"},
+    "apiServer": {"pattern": r"^https://[^\s/]+(/\S*)?$"},
+    "site": {"enum": ["edge", "cloud", None]},
+    "logFormat": {"enum": ["auto", "json", "text"]},
+    "logLevel": {"enum": ["debug", "info", "warning", "error"]},
+    "resyncSeconds": {"minimum": 1, "maximum": 86400},
+    "labels": {"propertyNames": {"not": {"pattern": r"(^|\.)(kubernetes|k8s)\.io/"}}},
+}
 
 
 def generated() -> dict[Path, str]:
@@ -45,8 +56,8 @@ def _values_schema() -> Schema:
     _, config = msgspec.json.schema_components([Settings], ref_template="#/definitions/{name}")
     for key in _SET_BY_THE_CHART:
         del config["Settings"]["properties"][key]
-    # The kubelet's probes must reach it.
-    config["Settings"]["properties"]["listen"]["pattern"] = r"^(127\.0\.0\.1|0\.0\.0\.0)?:[1-9][0-9]{0,4}$"
+    for key, limits in _CONFIG_LIMITS.items():
+        config["Settings"]["properties"][key] |= limits
     definitions |= config
     for crd in yaml.safe_load_all((CONFIGS / "kubernetes/crd.yaml").read_text()):
         if spec := crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"].get("spec"):

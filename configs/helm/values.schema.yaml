@@ -3,6 +3,8 @@
 $schema: http://json-schema.org/draft-07/schema#
 $comment: Written by `make chart`, from configs/helm/values.schema.yaml.
 type: object
+# A null takes a value out, default and all. These have no meaning when empty.
+required: [image, maxUnavailable, hostPaths, narrowEtc, metrics, kubeletRead, aggregator, prometheus, criticalQuota, crds]
 definitions:
   labels:
     type: object
@@ -97,6 +99,7 @@ properties:
       <<: *pod
   prometheus:
     type: object
+    required: [serviceMonitor, podMonitor, rules]
     properties:
       labels: {$ref: "#/definitions/labels"}
       interval: {type: string, pattern: '^([0-9]+(ms|[smhd]))*$'}

@@ -149,6 +149,13 @@ def test_the_config_reaches_the_agent_and_rolls_it(helm, tmp_path):
     assert pod_of(rendered)["metadata"] != pod_of(helm.objects({}))["metadata"]
 
 
+@with_each_helm
+def test_a_key_with_nothing_under_it_is_empty(helm):
+    defaults = yaml.safe_load((CHART / "values.yaml").read_text())
+    empty = dict.fromkeys(key for key, value in defaults.items() if not value)
+    assert "config" in empty and helm.objects(empty) == helm.objects({})
+
+
 def test_the_commands_read_the_documented_values(helm, tmp_path):
     values = {
         key: documented(key, "helm.md") for key in ("image", "config", "allowedTaints", "pools", "profiles")
@@ -208,6 +215,11 @@ BAD_VALUES = {
     "modulesloaded": {"profiles": {"a": {"rules": [{"modulesloaded": []}]}}},
     "apiserver": {"config": {"apiserver": "https://192.0.2.1"}},
     "nodeName": {"config": {"nodeName": "a"}},
+    "apiServer": {"config": {"apiServer": "192.0.2.1:6443"}},
+    "logLevel": {"config": {"logLevel": "warn"}},
+    "node-role.kubernetes.io/edge": {"config": {"labels": {"node-role.kubernetes.io/edge": ""}}},
+    "give metrics.port another": {"metrics": ON | {"port": 10295}},
+    "missing property 'hostPaths'": {"hostPaths": None},
     "Edge": {"pools": {"Edge": {}}},
     "tag": {"image": {"tag": 1.10}},
     "repository": {"image": {"repository": "registry.example/nodemuster:1"}},

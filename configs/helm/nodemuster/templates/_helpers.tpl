@@ -13,7 +13,7 @@ app.kubernetes.io/component: {{ . }}
 {{- define "nodemuster.labels" -}}
 {{- $own := dict "app.kubernetes.io/name" "nodemuster" "app.kubernetes.io/instance" .root.Release.Name "app.kubernetes.io/managed-by" .root.Release.Service }}
 {{- with .component }}{{ $_ := set $own "app.kubernetes.io/component" . }}{{ end }}
-{{- toYaml (merge $own (.extra | default dict) .root.Values.commonLabels) }}
+{{- toYaml (merge $own (.extra | default dict) (.root.Values.commonLabels | default dict)) }}
 {{- end }}
 
 {{/* Takes a `name` as well. */}}
@@ -45,11 +45,11 @@ imagePullPolicy: {{ $image.pullPolicy }}
 {{- end }}
 
 {{- define "nodemuster.config" -}}
-{{ toYaml (set (deepCopy .Values.config) "version" 1) }}
+{{ toYaml (set (deepCopy (.Values.config | default dict)) "version" 1) }}
 {{- end }}
 
 {{- define "nodemuster.allowedTaints" -}}
-{{ prepend .Values.allowedTaints "nodemuster.io/" | uniq | toJson }}
+{{ prepend (.Values.allowedTaints | default list) "nodemuster.io/" | uniq | toJson }}
 {{- end }}
 
 {{/*

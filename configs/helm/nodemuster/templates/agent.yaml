@@ -1,6 +1,9 @@
 {{- $agent := dict "root" . "name" "nodemuster" "component" "agent" }}
-{{- $port := .Values.config.listen | default ":10295" | splitList ":" | last }}
+{{- $port := (.Values.config | default dict).listen | default ":10295" | splitList ":" | last }}
 {{- $hasMetrics := or .Values.metrics.enabled .Values.prometheus.podMonitor.enabled }}
+{{- if and $hasMetrics (eq (int $port) (int .Values.metrics.port)) }}
+{{- fail (printf "the agent's own listener has the port %s; give metrics.port another" $port) }}
+{{- end }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -25,7 +28,7 @@ spec:
         {{- include "nodemuster.labels" (merge (dict "extra" .Values.podLabels) $agent) | nindent 8 }}
       annotations:
         {{- $checksum := dict "checksum/config" (include "nodemuster.config" . | sha256sum) }}
-        {{- toYaml (merge $checksum .Values.podAnnotations) | nindent 8 }}
+        {{- toYaml (merge $checksum (.Values.podAnnotations | default dict)) | nindent 8 }}
     spec:
       serviceAccountName: nodemuster-agent
       hostNetwork: true
