@@ -24,6 +24,15 @@ spec:
       dnsPolicy: Default
       enableServiceLinks: false
       nodeSelector: {kubernetes.io/os: linux}
+      affinity:
+        nodeAffinity:
+          # A pod for a virtual node would stay Pending, and a rollout would never finish.
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions:
+                  - {key: eks.amazonaws.com/compute-type, operator: NotIn, values: [fargate]}
+                  - {key: type, operator: NotIn, values: [virtual-kubelet]}
+                  - {key: liqo.io/type, operator: NotIn, values: [virtual-node]}
       tolerations: [{operator: Exists}]
       terminationGracePeriodSeconds: 15
       securityContext:

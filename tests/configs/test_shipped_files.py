@@ -13,6 +13,7 @@ from tests.lab import PROJECT
 from tests.lab.agents import nodemuster
 from tests.lab.helm import CHART
 from tests.lab.hosts import lay_out, write
+from tests.lab.objects import node, save
 from tests.lab.overlays import MANIFESTS, documented
 from tests.lab.sandbox import unavailable
 
@@ -59,6 +60,20 @@ def test_the_pod_starts_on_a_read_only_root_without_boot_or_a_folder_of_its_own(
     result = nodemuster("check", "-ojson", f"--host-root={root}", "-f", MANIFESTS / "daemonset.yaml")
     verdict = json.loads(result.stdout)["nodes"][0]["daemonSets"][0]
     assert (verdict["runs"], verdict["reasons"]) == ("yes", []) and "host-paths" not in verdict["unchecked"]
+
+
+def test_the_agent_keeps_off_virtual_nodes(tmp_path):
+    virtual = {
+        "eks.amazonaws.com/compute-type": "fargate",
+        "type": "virtual-kubelet",
+        "liqo.io/type": "virtual-node",
+    }
+    nodes = [node("machine"), *(node(value, {key: value}) for key, value in virtual.items())]
+    result = nodemuster(
+        "check", "-ojson", "-f", save(tmp_path / "nodes.yaml", *nodes), "-f", MANIFESTS / "daemonset.yaml"
+    )
+    judged = json.loads(result.stdout)["nodes"]
+    assert [each["name"] for each in judged if each["daemonSets"][0]["targeted"]] == ["machine"]
 
 
 def test_the_manifests_and_the_manual_name_this_version():

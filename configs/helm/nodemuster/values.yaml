@@ -37,7 +37,15 @@ resources:
 priorityClassName: system-node-critical
 tolerations: [{operator: Exists}]
 nodeSelector: {kubernetes.io/os: linux}
-affinity: {}
+affinity:
+  nodeAffinity:
+    # A pod for a virtual node would stay Pending, and a rollout would never finish.
+    requiredDuringSchedulingIgnoredDuringExecution:
+      nodeSelectorTerms:
+        - matchExpressions:
+            - {key: eks.amazonaws.com/compute-type, operator: NotIn, values: [fargate]}
+            - {key: type, operator: NotIn, values: [virtual-kubelet]}
+            - {key: liqo.io/type, operator: NotIn, values: [virtual-node]}
 env: []
 # How many agents restart at a time. Offline nodes count as unavailable, hence a share.
 maxUnavailable: 25%
