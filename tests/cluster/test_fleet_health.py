@@ -118,6 +118,7 @@ class TestAFleetInEveryState:
         )
         wait_for_status(plane.cluster, "edge", observedGeneration=2, Ready=("False", "Degraded"))
         wait_for_status(plane.cluster, "broken", members=0, Ready=("False", "RequiredDaemonSetMissing"))
+        assert "RequiredDaemonSetMissing" in plane.cluster.kubectl("get", "pools", "broken").stdout
         plane.cluster.kubectl("wait", "--for=condition=Ready", "pool/empty")
 
     def test_the_metrics_count_nodes_and_daemons_and_name_no_node(self, server):

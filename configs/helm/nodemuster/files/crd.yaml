@@ -20,6 +20,7 @@ spec:
         - {name: Degraded, type: integer, jsonPath: .status.degraded}
         - {name: Offline, type: integer, jsonPath: .status.offline}
         - {name: Held, type: integer, jsonPath: .status.held}
+        - {name: Status, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:
         openAPIV3Schema:
