@@ -28,12 +28,15 @@ DEFAULT_LISTEN = "127.0.0.1:10296"
 @click.option(
     "--token-file",
     metavar="FILE",
+    type=options.PATH,
     envvar="NODEMUSTER_TOKEN_FILE",
     help="The bearer token that clients must send.",
 )
 @click.option("--allow-anonymous", is_flag=True, help="Serve off loopback without a token.")
-@click.option("--tls-cert-file", metavar="FILE", help="Serve HTTPS with this certificate chain.")
-@click.option("--tls-key-file", metavar="FILE", help="The certificate's key.")
+@click.option(
+    "--tls-cert-file", metavar="FILE", type=options.PATH, help="Serve HTTPS with this certificate chain."
+)
+@click.option("--tls-key-file", metavar="FILE", type=options.PATH, help="The certificate's key.")
 @click.option("--write-status", is_flag=True, help="Keep each Pool's counts and its Ready condition.")
 @options.cluster
 @options.config

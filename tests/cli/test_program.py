@@ -8,7 +8,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
+from agent.cli.main import cli
 from agent.core.errors import InputError
 from agent.inputs import text
 from tests.lab.agents import clean_environment
@@ -54,6 +56,16 @@ def test_a_named_pipe_without_a_writer_does_not_hang(tmp_path, monkeypatch):
     os.mkfifo(tmp_path / "x.yaml")
     with pytest.raises(InputError, match="is a pipe, and nothing was written"):
         text.read_text(str(tmp_path / "x.yaml"))
+
+
+@pytest.mark.parametrize("option", ["--token-file", "--tls-cert-file", "--tls-key-file"])
+def test_the_aggregators_file_options_complete_file_names(option):
+    asked = {
+        "_NODEMUSTER_COMPLETE": "bash_complete",
+        "COMP_WORDS": f"nodemuster aggregate {option} ",
+        "COMP_CWORD": "3",
+    }
+    assert CliRunner().invoke(cli, env=asked, prog_name="nodemuster").stdout == "file,\n"
 
 
 def test_as_a_kubectl_plug_in_the_usage_says_so(shell):
