@@ -5,7 +5,9 @@ from collections.abc import Callable, Collection, Iterable
 from agent.core.kinds.catalog import Catalog, build_catalog, failures_in
 from agent.core.kinds.daemon_set import DAEMON_SET_KIND
 from agent.core.kinds.kind import Reading, Readings, Scope
+from agent.core.kinds.limit_range import LIMIT_RANGE_KIND
 from agent.core.kinds.pool import POOL_KIND, RequiredDaemon
+from agent.core.kinds.resource_quota import RESOURCE_QUOTA_KIND
 from agent.core.model.daemons import Daemon
 from agent.core.model.selectors import format_selector
 from agent.core.results.reasons import Reason
@@ -62,7 +64,12 @@ class CatalogReader:
             others = {each: reading for each, reading in self._readings().items() if each != scope}
             return _build(others, files, settings.transient_taints)
 
-        return [scope for scope in self._lookups if depends_on(without(scope))]
+        decisive = [scope for scope in self._lookups if depends_on(without(scope))]
+        # A LimitRange that does not exist yet can give a pod the requests that a quota asks for.
+        cures = {
+            Scope(LIMIT_RANGE_KIND, each.namespace) for each in decisive if each.kind is RESOURCE_QUOTA_KIND
+        }
+        return [scope for scope in self._lookups if scope in decisive or scope in cures]
 
     async def read_lists(self, files: Inventory, *, with_daemons: bool = True) -> None:
         for scope in [each for each in self._lists if with_daemons or each != _DAEMONS]:
@@ -78,7 +85,10 @@ class CatalogReader:
         """Profiles, RuntimeClasses and the like. Unless `trusting`, a wire's silence does not count."""
         for scope in [each for each in self._lists if each != _DAEMONS]:
             wire = self._wires.get(scope)
-            if not (trusting and wire and (wire.is_intact or wire.is_absent)):
+            # A wire that sits out some readings has not seen the CRD arrive.
+            if not (
+                trusting and wire and (wire.is_intact or (wire.is_absent and not self._lists[scope].items))
+            ):
                 self._lists[scope], self._built = await read_scope(self._api, scope), None
         await self._read_missing(files)
 

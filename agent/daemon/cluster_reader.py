@@ -180,7 +180,7 @@ class ClusterReader:
         """A request or a Pool's change is looked into at once. So are the Node's and the loss of a required
         daemon's pod, unless they keep happening."""
         now, (urgent, other) = time.monotonic(), self._inputs(node)
-        odd = self._odd_pods_in(decision, catalog)
+        odd = self._odd_among(self.pods, decision, catalog)
         self._odd_pods &= odd
         dampers = [self._churn] * (other != self._other_inputs) + [self._pod_churn] * (odd != self._odd_pods)
         self._confirmation_due = min((each.next_allowed(now) for each in dampers), default=math.inf)
@@ -192,11 +192,11 @@ class ClusterReader:
 
     def is_behind(self, node: Node, decision: Decision, catalog: Catalog) -> bool:
         inputs = self._urgent_inputs, self._other_inputs
-        return inputs != self._inputs(node) or bool(self._odd_pods_in(decision, catalog) - self._odd_pods)
+        odd = self._odd_among(self.pods, decision, catalog)
+        return inputs != self._inputs(node) or bool(odd - self._odd_pods)
 
-    def _odd_pods_in(self, decision: Decision, catalog: Catalog) -> set[tuple[str, str | None]]:
-        """The required daemons whose pod is gone or of another template. Their spec may have changed."""
-        pods = self.pods
+    def _odd_among(self, pods: Pods, decision: Decision, catalog: Catalog) -> set[tuple[str, str | None]]:
+        """The required daemons whose pod is gone or of another template, or that may be new."""
         if not isinstance(pods, tuple):
             return self._odd_pods
         generations = {
@@ -205,25 +205,28 @@ class ClusterReader:
             if not pod.metadata.deletion_timestamp
         }
         required = (each for each in catalog.daemons if any(one.picks(each) for one in decision.required))
-        return {
+        changed = {
             (each.uid, generation)
             for each in required
             if (generation := generations.get(each.uid)) != each.live.generation
         }
+        return changed | {(uid, None) for uid in _newcomers(pods, decision, catalog)}
 
     async def confirm(self, node: Node, decision: Decision, files: Inventory, settings: Settings) -> None:
         """A tripwire's event may still be on its way, so a join or a move does not trust its silence."""
         is_choosing = decision.pool is None or keys.REQUESTED_POOL in node.metadata.annotations
+        # What happens to a pod from here on may be news that these reads miss.
+        pods = self.pods
         self.note_seen(node)
         self._forget_lookups()
         await self._objects.read_required(decision.required, trusting=False)
         await self._objects.read_small_lists(files, trusting=not is_choosing)
         if decision.awaited:
             await self.own_pods.confirm_others(trusting=not is_choosing)
-        self.note_confirmed(decision, self.catalog(files, settings))
+        self.note_confirmed(pods, decision, self.catalog(files, settings))
 
-    def note_confirmed(self, decision: Decision, catalog: Catalog) -> None:
-        self._odd_pods, self._confirmation_due = self._odd_pods_in(decision, catalog), math.inf
+    def note_confirmed(self, pods: Pods, decision: Decision, catalog: Catalog) -> None:
+        self._odd_pods, self._confirmation_due = self._odd_among(pods, decision, catalog), math.inf
 
     async def recheck_if_due(
         self,
@@ -336,6 +339,20 @@ class ClusterReader:
             self._recheck_due = now + _just_under(
                 min(FIRST_RETRY_SECONDS * 2 ** min(self._rechecks, 30), longest)
             )
+
+
+def _newcomers(pods: Iterable[Pod], decision: Decision, catalog: Catalog) -> set[str]:
+    """The UIDs of DaemonSets that only their pods have shown so far, and that could end the node's wait."""
+    if decision.state is State.READY or catalog.daemons_gap:
+        return set()
+    return {
+        owner.uid
+        for pod in pods
+        for owner in pod.metadata.owner_references
+        if owner.controller and owner.kind == "DaemonSet"
+        for each in decision.required
+        if each.namespace == pod.metadata.namespace and each.name in (None, owner.name)
+    } - {each.uid for each in catalog.daemons}
 
 
 def _just_under(seconds: float) -> float:

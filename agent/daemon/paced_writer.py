@@ -2,11 +2,12 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from agent.core import keys
 from agent.core.membership.decision import Target, Write
 from agent.core.model.addresses import Addresses
+from agent.core.model.daemons import Daemon
 from agent.core.model.objects import Node
 from agent.core.results.reasons import Code, Reason, name_some
 from agent.daemon.lock import NodeLock
@@ -50,6 +51,8 @@ class PacedWriter:
         self._fights: dict[str, Damper] = {}
         self._flaps = Damper(free=5, first=1, longest=120)
         self._conditions = Damper(FREE_CONDITIONS, *CONDITION_SECONDS)
+        self._templates: dict[str, tuple[str, str]] = {}
+        self._is_rolling_out = False
         self._new_addresses: tuple[Addresses, float] | None = None
         self._announced: list[Write] = []
         # Why writes are held back in this pass, and when to look again.
@@ -83,6 +86,12 @@ class PacedWriter:
         )
         return None
 
+    def note_required(self, daemons: Iterable[Daemon]) -> None:
+        """A rollout is no flap, so each new template lets the condition turn True once without a wait."""
+        templates = {each.ref: (each.uid, each.live.generation) for each in daemons}
+        self._is_rolling_out |= not templates.items() <= self._templates.items()
+        self._templates |= templates
+
     def next_write(self, writes: Sequence[Write]) -> Write | None:
         now = time.monotonic()
         if self._dry_run:
@@ -96,7 +105,8 @@ class PacedWriter:
         if writes and self._failure and now < self._failure[1]:
             return self._hold(*self._failure)
         for write in writes:
-            if write.may_wait and (steady_at := self._conditions.next_allowed(now)) > now:
+            may_wait = write.may_wait and not (self._is_rolling_out and _turns_true(write))
+            if may_wait and (steady_at := self._conditions.next_allowed(now)) > now:
                 message = (
                     "the state keeps changing, so the Node's condition stays False and follows less often"
                 )
@@ -162,6 +172,7 @@ class PacedWriter:
             self._fights.setdefault(name, Damper(3, *FIGHT_SECONDS)).record(now)
         if write.target is Target.STATUS:
             self._conditions.record(now)
+            self._is_rolling_out &= not _turns_true(write)
         if keys.ADDRESSES in fields:
             self._flaps.record(now)
         self._written |= fields
@@ -185,6 +196,10 @@ class PacedWriter:
         self.holds += [reason] if reason not in self.holds else []
         self.due = min(self.due, until)
         return None
+
+
+def _turns_true(write: Write) -> bool:
+    return bool(write.patch["status"]["conditions"][0]["status"] == "True")
 
 
 def _fields(write: Write) -> Iterator[tuple[str, object]]:

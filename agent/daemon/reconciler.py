@@ -52,8 +52,9 @@ class Reconciler:
         self._name, self._host, self._wake, self._on_gate_lost = name, host, wake, on_gate_lost
         self._last: Decision | None = None
         self._readiness = Readiness()
-        # Whether the agent has seen the gate shut, which the Node's condition may not show yet.
-        self._is_shut = False
+        self._last_certain: Decision | None = None
+        # What has shut the gate since that decision. The Node's condition does not show it yet.
+        self._lost: tuple[Reason, ...] = ()
         # The codes of the warnings when the node was last Ready, and when that ended.
         self._disproved: tuple[frozenset[Code], float] = frozenset(), math.inf
         self._lock = NodeLock(name)
@@ -77,16 +78,16 @@ class Reconciler:
         self._reader.read_again()
 
     def _note_change(self) -> None:
-        """The gate shuts at once, since a pass may be waiting on a slow link."""
-        last, pods = self._last, self._reader.pods
-        is_open = last and last.state is State.READY and not self._is_shut
+        """The gate shuts at once, since a pass may be waiting on a slow link, or a read may keep failing."""
+        last, pods = self._last_certain, self._reader.pods
+        is_open = last and last.state is State.READY and not self._lost
         if (
             last
             and is_open
             and isinstance(pods, tuple)
             and (waiting := waiting_for(last.candidates, pods, last.view))
         ):
-            self._is_shut = True
+            self._lost = waiting
             self._on_gate_lost(waiting)
         self._wake()
 
@@ -113,11 +114,11 @@ class Reconciler:
         assert node is not None
         if node.metadata.uid != self.node_uid:
             self.node_uid, self._writer = node.metadata.uid, self._new_writer()
-            self._is_confirmed, self._last = False, None
+            self._is_confirmed, self._last, self._last_certain, self._lost = False, None, None, ()
             reader.forget_node()
         decision = await self._converge(node, last, settings, files)
         if decision.certain:
-            self._is_confirmed, self._is_shut = True, decision.state is not State.READY
+            self._is_confirmed, self._last_certain, self._lost = True, decision, ()
         self._remember(decision)
         reader.follow(decision, settings)
         counts_at = time.monotonic() + self._readiness.due - _clocks().uptime
@@ -185,12 +186,14 @@ class Reconciler:
             if not usable:
                 # The informer has already asked for another pass.
                 return decision
-            if (decision.reads_pods or decision.awaited) and reader.pods is None:
+            # A member's required DaemonSet may not exist yet. Its pod is then the first sign of it.
+            wants_pods = decision.reads_pods or decision.awaited or (decision.pool and decision.required)
+            if wants_pods and reader.pods is None:
                 await reader.list_pods(cached=decision.pool is not None)
                 continue
             catalog = reader.catalog(files, settings)
             if self._last is None:
-                reader.note_confirmed(decision, catalog)
+                reader.note_confirmed(reader.pods, decision, catalog)
             elif not fresh and reader.wants_confirmation(node, decision, catalog):
                 await reader.confirm(node, decision, files, settings)
                 fresh = True
@@ -202,6 +205,7 @@ class Reconciler:
                 has_asked_again = True
                 if await self._host.answers.ask_again(decision.awaited, settings):
                     continue
+            writer.note_required(each for daemons in decision.candidates for each in daemons)
             write = writer.next_write(decision.writes)
             if not fresh and _rests_on_daemon_sets(last, decision, write):
                 await reader.confirm(node, decision, files, settings)
@@ -297,13 +301,15 @@ class Reconciler:
         refused = [each for each in decision.warnings if each.code is Code.WRITE_REFUSED]
         unsaid = [each for each in problems if each not in decision.gaps]
         blind = reader.daemons_problem is not None
-        is_outdated = decision.state is State.READY and self._is_shut
+        is_shut = self._lost or (self._last_certain and self._last_certain.state is not State.READY)
+        is_outdated = decision.state is State.READY and is_shut
+        reasons = (*(self._lost if is_outdated else ()), *decision.reasons)
         return Status(
             node=self._name,
             state=State.JOINED if is_outdated else decision.state,
             pool=decision.pool,
             stale=bool(problems),
-            reasons=tuple(dict.fromkeys((*decision.reasons, *refused, *self._writer.holds, *unsaid))),
+            reasons=tuple(dict.fromkeys((*reasons, *refused, *self._writer.holds, *unsaid))),
             warnings=tuple(each for each in decision.warnings if each not in refused),
             daemon_sets=last.daemon_sets if blind else verdict.daemon_sets,
             overhead=last.overhead if blind else verdict.overhead,

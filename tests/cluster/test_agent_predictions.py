@@ -3,17 +3,20 @@
 import pytest
 import yaml
 
+from tests.lab import hurried
 from tests.lab.__init__ import PROJECT
 from tests.lab.agents import codes, messages, unique_name
 from tests.lab.objects import (
     STARTUP_TAINT,
     TOLERATE_ALL,
     daemon_set,
+    limit_range,
     manifest,
     member,
     node,
     pod,
     pool,
+    quota,
     refusing_policy,
 )
 from tests.lab.waiting import wait_for
@@ -76,6 +79,16 @@ def test_it_waits_for_a_missing_account_and_reads_nothing_more_once_ready(plane,
         cluster.create(daemon_set(f"new-{number}", nodeSelector={"example.com/nowhere": "yes"}))
         agent.wait_for(lambda status, number=number: len(status["daemonSets"]) == 3 + number, "the new one")
     assert set(read_since(mark)) - {"nodereports", "pods"} == {"daemonsets"}
+
+
+def test_a_new_limit_range_is_seen_to_satisfy_a_quota(cluster, start, name):
+    cluster.add_node(node(name))
+    cluster.create(quota("default", {"limits.cpu": "5"}))
+    require(cluster)
+    agent = start(command=hurried.command(hurried.QUICK_RETRIES))
+    assert agent.wait_for_code("QuotaNeedsResources")["state"] == "Pending"
+    cluster.create(limit_range("default", default={"cpu": "100m"}))
+    agent.wait_for_state("Joined", "edge")
 
 
 def test_with_the_released_grants_it_joins_as_before(cluster, start, name):

@@ -1,11 +1,13 @@
 """The gate and the state follow a daemon's pod at once, with the default timers and few writes."""
 
 import json
+import signal
 import time
 from datetime import UTC, datetime
 
 import pytest
 
+from tests.lab import hurried
 from tests.lab.agents import codes, messages, unique_name
 from tests.lab.cluster import EVENTS
 from tests.lab.objects import TOLERATE_ALL, container, daemon_set, member, pool
@@ -78,6 +80,61 @@ def test_a_rolling_update_raises_no_alert(cluster, name, agent):
     agent.wait_for_state("Ready")
     assert "Degraded" not in states(agent)
     assert list(cluster.list(EVENTS, fieldSelector="type=Warning,involvedObject.kind=Node")) == []
+
+
+def test_a_rollout_turns_the_condition_true_however_often_it_has_changed(cluster, name, start_agent):
+    old = cluster.run_pod(cluster.wait_for_pod("default/logs", name))
+    damped = {"daemon.paced_writer.FREE_CONDITIONS": 1, "daemon.paced_writer.CONDITION_SECONDS": (300, 300)}
+    agent = start_agent(name, command=hurried.command(damped))
+    agent.wait_for_state("Ready")
+    cluster.patch(LOGS, {"spec": {"template": {"metadata": {"annotations": {"restarted": "1"}}}}})
+    wait_for(lambda: cluster.condition(name)["status"] == "False")
+    cluster.delete(old)
+    new = cluster.run_pod(cluster.wait_for_pod("default/logs", name))
+    wait_for(lambda: cluster.condition(name)["status"] == "True")
+    cluster.run_pod(new, ready=False)
+    wait_for(lambda: cluster.condition(name)["status"] == "False")
+    cluster.run_pod(new)
+    agent.wait_for(lambda status: status["state"] == "Ready" and "ConditionFlapping" in codes(status))
+
+
+def test_the_pod_of_a_daemon_set_that_was_created_again_ends_the_wait(cluster, name, start_agent):
+    cluster.delete(daemon_set("logs"))
+    agent = start_agent(name, command=hurried.command({"daemon.cluster_reader.FIRST_RETRY_SECONDS": 600}))
+    agent.wait_for_state("Degraded")
+    cluster.create(daemon_set("logs", tolerations=TOLERATE_ALL))
+    cluster.run_pod(cluster.wait_for_pod("default/logs", name))
+    agent.wait_for_state("Ready")
+
+
+def test_the_gate_follows_the_pod_while_an_annotation_cannot_be_read(cluster, name, agent, start_agent):
+    agent.stop()
+    cluster.patch(LOGS, {"metadata": {"annotations": {"nodemuster.io/needs": "a in ((("}}})
+    before, pod = cluster.condition(name), cluster.wait_for_pod("default/logs", name)
+    agent = start_agent(name)
+    agent.wait_for_code("InvalidAnnotation")
+    assert agent.get("/v1/gate").status == 200 and cluster.condition(name) == before
+    for ready, answer in ((False, 503), (True, 200)):
+        cluster.run_pod(pod, ready=ready)
+        wait_for(
+            lambda expected=(answer, str(ready)): (
+                (agent.get("/v1/gate").status, cluster.condition(name)["status"]) == expected
+            )
+        )
+
+
+def test_a_pod_shuts_the_gate_while_the_daemon_sets_cannot_be_read(plane, cluster, name, start_agent):
+    pod = cluster.run_pod(cluster.wait_for_pod("default/logs", name))
+    cluster.grant(name, ["get", "list", "watch", "patch"], "nodes", "nodes/status", "pods", "pools")
+    cluster.grant(name, ["list"], "daemonsets", "runtimeclasses")
+    agent = start_agent(name, kubeconfig=plane.kubeconfig_as(name))
+    agent.wait_for_state("Ready")
+    cluster.grant(name, ["get"], "daemonsets")
+    agent.process.send_signal(signal.SIGHUP)
+    agent.wait_for(lambda status: status["stale"] and status["state"] == "Ready")
+    cluster.run_pod(pod, ready=False)
+    agent.wait_for(lambda status: status["state"] == "Joined" and "PodNotReady" in codes(status))
+    assert agent.get("/v1/gate").status == 503
 
 
 def test_a_flapping_pod_moves_the_gate_each_time_and_the_node_ever_less(plane, cluster, name, agent):

@@ -45,6 +45,8 @@ CONDITION_STEP = "condition"
 STARTUP_TAINT_STEP = "startup taint"
 RESTORE_STEP = "restore taints"
 
+Candidates = tuple[tuple[Daemon, ...], ...]
+
 
 class Situation(msgspec.Struct, frozen=True):
     node: Node
@@ -102,14 +104,14 @@ class Decision(msgspec.Struct, frozen=True):
     reads_pods: bool = False
     # False where something unknown keeps the last state in place.
     certain: bool = True
-    # The failed reads that the reasons cite.
+    # What the reasons cite that could not be read.
     gaps: tuple[Reason, ...] = ()
     # The daemons that a pool in question requires, and that have no Ready pod here.
     awaited: tuple[Daemon, ...] = ()
     # What the pools in question require.
     required: tuple[RequiredDaemon, ...] = ()
     # For each requirement of the node's own pool, the daemons whose pod could open the gate.
-    candidates: tuple[tuple[Daemon, ...], ...] = ()
+    candidates: Candidates = ()
 
 
 def decide(situation: Situation) -> Decision:
@@ -261,6 +263,11 @@ def _assess(situation: Situation, choice: Choice, last: Decision) -> Decision:
         )
         return replace(last, reasons=finding.reasons, certain=not gap)
     if finding.answer is Answer.UNKNOWN:
+        if candidates := _still_admitted(situation, choice, last):
+            gate = _follow_pods(situation, candidates, last)
+            return replace(
+                gate, reasons=(*gate.reasons, *finding.reasons), gaps=(*gate.gaps, *finding.reasons)
+            )
         return replace(
             last, reasons=finding.reasons, reads_pods=situation.pods in finding.gaps, certain=False
         )
@@ -271,10 +278,29 @@ def _assess(situation: Situation, choice: Choice, last: Decision) -> Decision:
         return replace(last, state=state, reasons=(*finding.reasons, *failures))
     if not choice.admission.candidates:
         return replace(last, state=State.READY)
+    return _follow_pods(situation, choice.admission.candidates, last)
+
+
+def _still_admitted(situation: Situation, choice: Choice, last: Decision) -> Candidates:
+    """A need that cannot be read, as after a typo, may stay so for good. The gate must follow the pods."""
+    catalog = situation.catalog
+    pool = catalog.pool(last.pool or "")
+    if pool is None or pool.problem or catalog.pools_gap or catalog.daemons_gap or choice.finding.gaps:
+        return ()
+    if recorded_state(situation.node, last.pool) not in (State.READY, State.JOINED):
+        return ()
+    usable = choice.admission.candidates if choice.admission else ()
+    candidates = tuple(
+        known or tuple(each.among(catalog.daemons))
+        for each, known in zip(pool.required, usable, strict=False)
+    )
+    return candidates if all(candidates) else ()
+
+
+def _follow_pods(situation: Situation, candidates: Candidates, last: Decision) -> Decision:
     if not isinstance(situation.pods, tuple):
         gaps = (situation.pods,) if situation.pods else ()
         return replace(last, reasons=gaps, gaps=gaps, reads_pods=True, certain=False)
-    candidates = choice.admission.candidates
     waiting = waiting_for(candidates, situation.pods, last.view, situation.events, situation.doubts)
     stuck = any(reason.code is Code.STARTUP_TAINT_DEADLOCK for reason in waiting)
     state = State.DEGRADED if stuck else State.JOINED if waiting else State.READY
