@@ -139,6 +139,7 @@ def test_an_accelerator_is_ruled_out_only_where_its_buses_were_seen(probe, label
     ("files", "expected"),
     [
         ({"sys/fs/cgroup/cgroup.controllers": "cpuset cpu io pids\n"}, (2, False)),
+        ({"sys/fs/cgroup/cgroup.controllers": "", "proc/cgroups": ""}, None),
         ({"sys/fs/cgroup/cgroup.controllers": "cpu memory\n", "proc/cgroups": "cpu\t0\t9\t1\n"}, (2, True)),
         ({"proc/cgroups": "cpu\t2\t9\t1\nmemory\t0\t9\t0\n"}, (1, False)),
         ({"proc/cgroups": "cpu\t2\t9\t1\n"}, (1, False)),

@@ -21,7 +21,8 @@ class Cgroups(msgspec.Struct, frozen=True, rename="camel"):
 def read_cgroups(root: HostRoot) -> Cgroups | None:
     """From the running kernel: a boot file says what was asked for, not what was granted."""
     controllers = root.text("sys/fs/cgroup/cgroup.controllers")
-    if controllers is not None:
+    # Some ways of copying a tree leave each of the kernel's files empty.
+    if controllers or (controllers is not None and (root.is_own or root.has_this_kernel())):
         return Cgroups(2, "memory" in controllers.split())
     table = root.text("proc/cgroups")
     if not table:
