@@ -10,7 +10,7 @@ from agent.cli import options
 from agent.cli.output import BAD_INPUT, EXIT_STATUS, say, warn
 from agent.core.errors import InputError, UnknownError
 from agent.core.results.reasons import Answer, all_of, name_some
-from agent.inputs.manifests import Inventory, load
+from agent.inputs.manifests import Inventory, load, possible_patches
 from agent.inputs.rules import Impact, Rules, Skip
 
 Command = Callable[..., Any]
@@ -65,6 +65,7 @@ def reading_options(*, goes_on: bool, required: bool = False) -> Callable[[Comma
 
 def read(paths: Iterable[str], rules: Rules, namespace: str, *, built_in_profiles: bool = True) -> Inventory:
     files = load(paths, namespace=namespace, built_in_profiles=built_in_profiles, rules=rules)
+    files.warnings += possible_patches(files)
     for folder in files.rendered:
         say(f"rendered {folder} with kustomize")
     # `apply` has the warnings in its report.

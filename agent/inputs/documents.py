@@ -2,12 +2,14 @@
 
 import json
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
 from agent.core.errors import FieldError, FieldPath, InputError, quote
 from agent.inputs import yaml_data
+from agent.inputs.text import encodable
 from agent.inputs.yaml_data import MAX_DEPTH, YamlDocument, YamlError, YamlLimitError
 
 _TEMPLATE_ACTION = re.compile(r"\{[{%]")
@@ -15,6 +17,7 @@ _TEMPLATE_ACTION = re.compile(r"\{[{%]")
 _HELM_WORDS = re.compile(
     r"\{\{[^}\n]{0,200}(?:\.(?:Values|Release|Chart|Capabilities)\b|\b(?:include|template) \\?\")"
 )
+_TOP_KIND = re.compile(r"""["']?kind["']?\s*:\s*["']?(\w{1,63})""", re.ASCII)
 TEMPLATE_ADVICE = "render it first, for example with `helm template CHART | nodemuster check -f -`"
 
 
@@ -51,6 +54,20 @@ class Document(msgspec.Struct, frozen=True):
             message += f". This looks like {_template_cause(self.text or str(error))}"
         return message
 
+    def overwritten_kinds(self) -> Iterator[tuple[str, int]]:
+        """Files joined without `---` are one mapping, in which only the last object is left.
+
+        The kind of each other one, with the line of the `kind` that replaces it.
+        """
+        if not {"kind", "metadata"} <= {key for key, _ in self.repeated_keys}:
+            return
+        lines = self.text.split("\n")
+        for key, line in self.repeated_keys:
+            if key == "kind" and line <= len(lines) and _TOP_KIND.match(lines[line - 1]):
+                above = (_TOP_KIND.match(lines[index]) for index in range(line - 2, -1, -1))
+                if earlier := next(filter(None, above), None):
+                    yield earlier[1], line
+
     def refuse_repeated_keys(self) -> None:
         for key, line in self.repeated_keys:
             raise InputError(
@@ -60,6 +77,7 @@ class Document(msgspec.Struct, frozen=True):
 
 def parse_documents(text: str, file: str) -> list[Document]:
     """Every document that is not empty."""
+    file = encodable(file)
     loaded = _load(text, file)
     return [
         Document(each.data, file, text, index, repeated_keys=each.repeated_keys)

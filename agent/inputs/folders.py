@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from agent.inputs.kustomize import FILE_NAMES, Kustomization, kustomization_in
 from agent.inputs.text import SUFFIXES
-from agent.inputs.unrendered import CHART_FILE, TEMPLATE_SUFFIXES
+from agent.inputs.unrendered import CHART_FILE, TEMPLATE_SUFFIXES, stands_for_charts
 
 
 @dataclass
@@ -39,7 +39,10 @@ def list_folder(top: str, exclude: Sequence[str]) -> Contents:
             found.charts.append(parent)
             folders.clear()
             continue
-        paths = [os.path.join(parent, name) for name in names]
+        charts = [name for name in (*names, *folders) if stands_for_charts(os.path.join(parent, name))]
+        found.charts += [os.path.join(parent, name) for name in charts]
+        folders[:] = [name for name in folders if name not in charts]
+        paths = [os.path.join(parent, name) for name in names if name not in charts]
         own = kustomization and kustomization.file
         found.files += [each for each in paths if each.lower().endswith(SUFFIXES) and each != own]
         found.templates += [each for each in paths if each.lower().endswith(TEMPLATE_SUFFIXES)]

@@ -22,6 +22,7 @@ from agent.core.model.names import require_name
 from agent.core.model.objects import Json, Metadata, Node
 from agent.inputs.built_in_profiles import load_built_in_profiles
 from agent.inputs.rules import Impact, Rules, Skip
+from agent.inputs.text import encodable
 from agent.inputs.unpacking import Manifest as Manifest
 
 _KINDS = {kind.type: kind for kind in KINDS}
@@ -66,6 +67,7 @@ class Inventory:
         return Inventory(others={BUILT_IN_PROFILE_KIND: self.others.get(BUILT_IN_PROFILE_KIND, [])})
 
     def skip(self, skip: Skip) -> None:
+        skip = Skip(encodable(skip.path), encodable(skip.message), skip.impact)
         self.skipped.append(skip)
         self.warnings.append(skip.message)
 
@@ -129,6 +131,16 @@ def parse_manifests(inventory: Inventory, namespace: str, *, keep_going: bool = 
         kept.append(manifest)
     inventory.manifests = kept
     return inventory
+
+
+def possible_patches(inventory: Inventory) -> list[str]:
+    """A warning for each DaemonSet without a selector. It is still judged, since it may be a sketch."""
+    return [
+        f"{each.document.file}: {each} has no spec.selector, so the API server would not create it. "
+        "If it is a patch, the answer is wrong; render it with its base first"
+        for each in inventory.manifests
+        if each.type == DAEMON_SET_KIND.type and not _has_selector(each)
+    ]
 
 
 def _has_selector(manifest: Manifest) -> bool:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
@@ -32,6 +33,8 @@ class Reader:
         # Real paths: of the files that have had their turn, and of those that the user named.
         self._done: set[str] = set()
         self._named: set[str] = set()
+        # The IDs of the manifests that came from a kustomization. The values keep those IDs from reuse.
+        self._built: dict[int, Manifest] = {}
         self._patches_in = cache(_patches_in)
 
     def read(self, paths: Sequence[str]) -> None:
@@ -44,11 +47,12 @@ class Reader:
             if _identity(path) not in self._done:
                 with self._input(display_name(path)):
                     self._read_path(path)
-        self._leave_out_excluded()
+        self._note_rivals(0, among_plain_files=False)
+        self.manifests = [each for each in self.manifests if not self._is_excluded(each)]
         for manifest in self.manifests:
             if message := unrendered.describe_release(manifest):
                 self.skipped.append(Skip(manifest.document.file, message, Impact.UNJUDGED))
-        self.skipped = list(dict.fromkeys(self.skipped))
+        self.skipped, self.rendered = list(dict.fromkeys(self.skipped)), list(dict.fromkeys(self.rendered))
 
     @contextlib.contextmanager
     def _input(self, name: str) -> Iterator[None]:
@@ -72,6 +76,10 @@ class Reader:
             found := kustomization_in(os.path.dirname(path) or ".")
         ):
             self._read_tree(Tree(found))
+        elif os.path.isfile(path) and unrendered.stands_for_charts(path):
+            raise InputError(unrendered.describe_chart(path))
+        elif re.match(r"https?://", path) and not os.path.exists(path):
+            raise InputError(f"{kustomize.without_login(path)}: -f fetches no URL; download it first")
         else:
             self._read_file(path, is_named=True)
 
@@ -89,7 +97,6 @@ class Reader:
             but = " that is not excluded" if self._rules.exclude else ""
             raise InputError(f"{folder}: holds no {', '.join(SUFFIXES)} file{but}")
         self._read_kustomizations(folder, found.kustomizations)
-        rendered = len(self.manifests)
         for path in found.files:
             if _identity(path) in self._done or _identity(path) in self._named:
                 continue
@@ -104,7 +111,7 @@ class Reader:
                 with self._going_on(path):
                     self._read_file(path, is_named=False)
         self._note_rest(found)
-        self._note_rivals(start, rendered)
+        self._note_rivals(start, among_plain_files=True)
 
     def _note_rest(self, found: Contents) -> None:
         for error in found.errors:
@@ -166,7 +173,7 @@ class Reader:
             documents = (
                 each for path in tree.listed_files() for each in parse_documents(read_text(path), path)
             )
-            self._add(documents, is_named=True)
+            self._add_built(documents)
         else:
             self._run_kustomize(tree.root.folder)
 
@@ -179,8 +186,13 @@ class Reader:
         name = kustomize.without_login(target)
         documents = parse_documents(kustomize.render(program, target), name)
         # The lines of kustomize's output are in no file, so no message should cite them.
-        self._add((replace(each, text="") for each in documents), is_named=True)
+        self._add_built(replace(each, text="") for each in documents)
         self.rendered.append(name)
+
+    def _add_built(self, documents: Iterable[Document]) -> None:
+        start = len(self.manifests)
+        self._add(documents, is_named=True)
+        self._built |= {id(each): each for each in self.manifests[start:]}
 
     def _read_file(self, path: str, *, is_named: bool) -> None:
         self._done.add(_identity(path))
@@ -204,6 +216,7 @@ class Reader:
         """All of them, or none."""
         may_skip, found = self._rules.goes_on and not is_named, []
         for whole in documents:
+            self._note_joined(whole)
             if whole.data == []:
                 self._note_empty_list(whole, is_named)
             for document in items_of(replace(whole, may_be_skipped=may_skip)):
@@ -216,6 +229,13 @@ class Reader:
                     message = f"{document.file}: skipped a document that is not a Kubernetes object"
                     self.skipped.append(Skip(document.file, message))
         self.manifests += found
+
+    def _note_joined(self, document: Document) -> None:
+        for kind, line in document.overwritten_kinds():
+            message = f'{document.file}:{line}: the {kind} above is lost; put "---" between the two objects'
+            if kind.removesuffix("List") in ("", *unrendered.JUDGED):
+                raise InputError(message)
+            self.skipped.append(Skip(document.file, message))
 
     def _note_empty_list(self, document: Document, is_list: bool) -> None:
         self.empty_lists += [document.file] if is_list else []
@@ -237,14 +257,18 @@ class Reader:
             raise InputError(cause) from None
         self.skipped.append(Skip(path, f"skipped {cause}", impact))
 
-    def _note_rivals(self, start: int, rendered: int) -> None:
+    def _note_rivals(self, start: int, *, among_plain_files: bool) -> None:
         """Overlays for several clusters give one object in several forms, and no order says which counts."""
         first: dict[tuple[str, ...], Manifest] = {}
         kept = self.manifests[:start]
-        for index, each in enumerate(self.manifests[start:], start):
+        for each in self.manifests[start:]:
             key = *each.type, each.namespace, each.name
-            rival = first.setdefault(key, each) if index < rendered else first.get(key, each)
-            if rival.data == each.data or (self._rules.goes_on and each.kind not in unrendered.JUDGED):
+            if id(each) in self._built:
+                rival = first.setdefault(key, each)
+            else:
+                rival = first.get(key, each) if among_plain_files else each
+            is_minor = self._rules.goes_on and each.kind not in unrendered.JUDGED
+            if rival is each or rival.data == each.data or is_minor or self._is_excluded(each):
                 kept.append(each)
             else:
                 here, there = each.document.file, rival.document.file
@@ -252,14 +276,11 @@ class Reader:
                 self._skip_or_refuse(here, cause, Impact.UNJUDGED)
         self.manifests = kept
 
-    def _leave_out_excluded(self) -> None:
-        def is_excluded(each: Manifest) -> bool:
-            return any(
-                pattern.startswith(f"{each.kind}/") and fnmatchcase(f"{each.kind}/{each.name}", pattern)
-                for pattern in self._rules.exclude
-            )
-
-        self.manifests = [each for each in self.manifests if not is_excluded(each)]
+    def _is_excluded(self, each: Manifest) -> bool:
+        return any(
+            pattern.startswith(f"{each.kind}/") and fnmatchcase(f"{each.kind}/{each.name}", pattern)
+            for pattern in self._rules.exclude
+        )
 
 
 def _identity(path: str) -> str:
@@ -279,7 +300,7 @@ def _is_object(data: object, *, strictly: bool) -> bool:
         return "kind" in data or "metadata" in data
     has_version = bool(closest("apiVersion", data, 0.8))
     has_body = not data.keys().isdisjoint(("metadata", "spec", "items"))
-    return ("kind" in data) + has_version + has_body >= 2
+    return ("kind" in data) + has_version + has_body >= 2 or {"metadata", "spec"} <= data.keys()
 
 
 def _may_hold_judged_kind(path: str) -> bool:

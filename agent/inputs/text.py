@@ -51,6 +51,11 @@ def display_name(path: str) -> str:
     return "<stdin>" if path == STDIN else path
 
 
+def encodable(name: str) -> str:
+    """A file's name need not be UTF-8, but JSON that cites it must be."""
+    return name.encode(errors="backslashreplace").decode()
+
+
 def read_text(path: str, limit: int = MAX_FILE_BYTES) -> str:
     name = display_name(path)
     try:

@@ -1,5 +1,6 @@
 """What stands for objects without holding them: charts, releases and templates."""
 
+import os
 import re
 import shlex
 
@@ -9,7 +10,11 @@ from agent.core.kinds.node import NODE_KIND
 from agent.inputs.unpacking import Manifest
 
 CHART_FILE = "Chart.yaml"
-TEMPLATE_SUFFIXES = (".j2", ".jinja", ".jinja2", ".tpl", ".tmpl", ".gotmpl", ".template", ".jsonnet")
+TEMPLATE_SUFFIXES = (
+    *(".j2", ".jinja", ".jinja2", ".tpl", ".tmpl", ".gotmpl", ".template", ".jsonnet", ".tftpl"),
+    *(f"{suffix}.{tool}" for suffix in (".yaml", ".yml") for tool in ("in", "erb", "envsubst")),
+)
+_HELMFILE = re.compile(r"helmfile\.(?:d|ya?ml(?:\.gotmpl)?)")
 # The other kinds only inform checks, which are named as skipped without them.
 JUDGED = frozenset(kind.name for kind in KINDS if kind.is_strict or not kind.is_auxiliary)
 
@@ -20,6 +25,10 @@ _ACTION_LINE = re.compile(r"(?m)^\{[{%][^\n]{0,200}?\b(?:include|template|tpl|to
 _COMMANDS = {
     ("helm.toolkit.fluxcd.io", "HelmRelease"): "helm template {name} {chart} --values VALUES",
     ("helm.cattle.io", "HelmChart"): "helm template {name} {chart} --values VALUES",
+    ("helm.k0sproject.io", "Chart"): "helm template {name} {chart} --values VALUES",
+    ("helm.crossplane.io", "Release"): "helm template {name} {chart} --values VALUES",
+    ("addons.cluster.x-k8s.io", "HelmChartProxy"): "helm template {name} {chart} --values VALUES",
+    ("template.openshift.io", "Template"): "oc process --local -f {file}",
     ("kustomize.toolkit.fluxcd.io", "Kustomization"): "flux build kustomization {name} --path {path}",
     ("argoproj.io", "Application"): "argocd app manifests {name}",
     ("argoproj.io", "ApplicationSet"): "argocd app manifests APPLICATION",
@@ -41,7 +50,36 @@ def names_node(text: str) -> bool:
     return any(name.removesuffix("List") == NODE_KIND.name for name, _ in _KIND.findall(text))
 
 
+def stands_for_charts(path: str) -> bool:
+    """A chart's own file, a packaged chart, or a helmfile."""
+    name = os.path.basename(path)
+    return (
+        name == CHART_FILE or bool(_HELMFILE.fullmatch(name)) or (name.endswith(".tgz") and _is_package(path))
+    )
+
+
+def _is_package(path: str) -> bool:
+    """`helm package` writes NAME/Chart.yaml first, and a tar header starts with the name."""
+    # Imported here, since few folders hold an archive.
+    import gzip
+    import zlib
+
+    if not os.path.isfile(path):
+        return False
+    try:
+        with gzip.open(path) as archive:
+            return archive.read(100).rstrip(b"\0").endswith(f"/{CHART_FILE}".encode())
+    except (OSError, EOFError, zlib.error):
+        return False
+
+
 def describe_chart(folder: str) -> str:
+    """`folder` may also be a path that `stands_for_charts`."""
+    if _HELMFILE.fullmatch(os.path.basename(folder)):
+        command = f"helmfile --file {shlex.quote(folder)} template"
+        return f"{folder}: is a helmfile, and is not rendered; {_advice(command)}"
+    if os.path.basename(folder) == CHART_FILE:
+        folder = os.path.dirname(folder) or "."
     return (
         f"{folder}: is a Helm chart, and is not rendered; {_advice(f'helm template {shlex.quote(folder)}')}"
     )
@@ -54,6 +92,7 @@ def describe_release(manifest: Manifest) -> str | None:
     words = {
         "name": manifest.name or "NAME",
         "chart": _text_at(manifest, "chart", "spec", "chart") or _text_at(manifest, "chart") or "CHART",
+        "file": manifest.document.file,
         "path": _text_at(manifest, "path") or ".",
     }
     filled = command.format_map({key: shlex.quote(printable(value)) for key, value in words.items()})

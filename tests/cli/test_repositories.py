@@ -1,9 +1,11 @@
 """Folders as people keep them, with the real kustomize."""
 
 import functools
+import gzip
 import http.server
 import json
 import os
+import tarfile
 import threading
 
 import pytest
@@ -17,6 +19,7 @@ from tests.lab.objects import daemon_set, manifest, node, pool
 from tests.lab.tools import kubernetes_tool
 
 SMALL, HUGE = daemon_set("agent", requests={"cpu": "10m"}), daemon_set("agent", requests={"cpu": "64"})
+CONFIG_MAP = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: settings}\n"
 TEMPLATE = "apiVersion: v1\nkind: {}\nmetadata:\n  name: {{{{ .Release.Name }}}}\n"
 
 
@@ -132,6 +135,49 @@ def test_in_a_tree_the_overlays_are_rendered_and_two_forms_of_one_daemon_are_no_
     assert applied.exit_code == 2 and "differs from the one in" in applied.stderr
 
 
+@pytest.mark.parametrize("flag", ["-f", "-k"])
+def test_overlays_that_are_named_one_by_one_do_not_replace_each_other(repo, kubectl, flag):
+    repo(BASE | overlay("prod", "64") | overlay("dev", "1"))
+    both = (flag, "repo/overlays/dev", flag, "repo/overlays/prod")
+    checked, applied = check(*both), run("apply", "-n", "default", *both)
+    assert (checked.exit_code, applied.exit_code) == (3, 2)
+    assert "differs from the one in repo/overlays/dev" in applied.stderr
+
+
+def test_overlays_may_disagree_on_an_excluded_object(repo, kubectl):
+    repo(BASE | overlay("prod", "64") | overlay("dev", "1") | {"other.yaml": daemon_set("other")})
+    assert check("-f", "repo", "--exclude", "DaemonSet/agent").exit_code == 0
+
+
+def test_an_object_that_a_missing_separator_hides_is_not_lost_in_silence(repo):
+    repo({"lost.yaml": yaml.dump(HUGE) + CONFIG_MAP, "kept.yaml": CONFIG_MAP + yaml.dump(SMALL)})
+    with pytest.raises(InputError, match="the DaemonSet above is lost"):
+        manifests.load(["repo"], keep_going=True)
+    result = check("-f", "repo/kept.yaml")
+    assert result.exit_code == 0 and "kept.yaml:5: the ConfigMap above is lost" in result.stderr
+
+
+def test_a_daemon_set_without_a_selector_is_named_as_a_possible_patch(repo):
+    repo({"patch.yaml": PATCHED["patch.yaml"]})
+    assert "If it is a patch" in check("-f", "repo").stderr
+
+
+@pytest.mark.parametrize(
+    ("path", "advice"),
+    [("repo/Chart.yaml", "`helm template repo |"), ("http://127.0.0.1:1/a.yaml", "download it")],
+)
+def test_a_named_chart_file_or_url_gets_advice(repo, path, advice):
+    repo({"Chart.yaml": "apiVersion: v2\nname: c"})
+    result = check("-f", path)
+    assert result.exit_code == 2 and advice in result.stderr
+
+
+def test_a_file_name_that_is_not_utf_8_can_be_cited_in_json(repo):
+    repo({os.fsdecode(b"m\xe1s.yaml"): SMALL, os.fsdecode(b"\xe1.yaml.j2"): TEMPLATE.format("DaemonSet")})
+    assert json.loads(check("-f", "repo", "-o", "json").stdout)["skipped"][0]["path"].endswith(".yaml.j2")
+    assert json.loads(run("diff", "--base", "nodes.yaml", "-f", "repo", "-o", "json").stdout)["changes"]
+
+
 def test_a_kustomization_that_fails_gives_kustomizes_words(repo, kubectl):
     cycle = {f"{a}/kustomization.yaml": {"resources": [f"../{b}"]} for a, b in ("ab", "ba")}
     repo(cycle | {"ds.yaml": SMALL})
@@ -197,6 +243,9 @@ def test_the_agent_runs_no_kustomize_and_takes_no_patch(repo, kubectl):
         ("other.yaml", '{{ include "lib.daemon" . }}\n', 3),
         ("other.yaml.j2", TEMPLATE.format("DaemonSet"), 3),
         ("broken.yaml", "apiVersion: nodemuster.io/v1\nkind: Pool\n\tspec:", 2),
+        ("other.yaml.in", TEMPLATE.format("DaemonSet"), 3),
+        ("headless.yaml", {key: HUGE[key] for key in ("metadata", "spec")}, 2),
+        ("joined.yaml", yaml.dump(HUGE) + CONFIG_MAP, 2),
         ("broken.yaml", pool("p", priorty=1), 2),
         ("broken.yaml", yaml.dump(pool("p")).replace("kind", "Kind"), 2),
     ],
@@ -242,6 +291,18 @@ def release(version, kind, **spec):
             "helm template cni 'a;b'",
             "HelmRelease/*",
         ),
+        (
+            {"r.yaml": release("template.openshift.io/v1", "Template")},
+            "oc process --local -f repo/r",
+            "r.yaml",
+        ),
+        (
+            {"cni-1.tgz": gzip.compress(tarfile.TarInfo("cni/Chart.yaml").tobuf())},
+            "helm template repo/cni-1.tgz",
+            "*.tgz",
+        ),
+        ({"helmfile.yaml": "releases: []"}, "helmfile --file repo/helmfile.yaml template", "helmfile.*"),
+        ({"helmfile.d/a.yaml": "releases: []"}, "helmfile --file repo/helmfile.d template", "helmfile.d"),
         ({"r.yaml": release("argoproj.io/v1alpha1", "Application")}, "argocd app manifests cni", "r.yaml"),
         (
             {"k/kustomization.yaml": release("kustomize.toolkit.fluxcd.io/v1", "Kustomization", path="./x")},
