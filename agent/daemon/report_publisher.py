@@ -43,7 +43,8 @@ class ReportPublisher:
         writes = Damper(free=5, first=SETTLE_SECONDS, longest=300)
         while True:
             try:
-                await asyncio.wait_for(self._changed.wait(), jittered(VERIFY_SECONDS))
+                async with asyncio.timeout(jittered(VERIFY_SECONDS)):
+                    await self._changed.wait()
             except TimeoutError:
                 self._stored = None
             now = time.monotonic()

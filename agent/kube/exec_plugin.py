@@ -122,14 +122,16 @@ async def _run(plugin: Plugin, environ: dict[str, str], *, interactive: bool, at
         raise _failure(plugin, f"cannot be run: {error.strerror}. {hint}".strip()) from None
     seconds = _LOGIN_SECONDS if attended else PLUGIN_SECONDS
     try:
-        await asyncio.wait_for(capture.finished.wait(), seconds)
+        async with asyncio.timeout(seconds):
+            await capture.finished.wait()
     except TimeoutError:
         raise _failure(plugin, f"gave no answer in {seconds:g} s{capture.last_words}") from None
     finally:
         if process.get_returncode() is None:
             with contextlib.suppress(ProcessLookupError, TimeoutError):
                 (os.kill if attended else os.killpg)(process.get_pid(), signal.SIGKILL)
-                await asyncio.wait_for(capture.exited.wait(), PLUGIN_SECONDS)
+                async with asyncio.timeout(PLUGIN_SECONDS):
+                    await capture.exited.wait()
         process.close()
     if capture.is_too_long:
         raise _failure(plugin, f"printed more than the limit of {MAX_OUTPUT_BYTES // 2**20} MiB")

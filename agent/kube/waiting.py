@@ -63,7 +63,8 @@ class Waiter:
                     show(problem.message)
                 await asyncio.sleep(pause)
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._changed.wait(), min(TICK_SECONDS, -overdue))
+                    async with asyncio.timeout(min(TICK_SECONDS, -overdue)):
+                        await self._changed.wait()
 
     async def _look(self, look: Callable[[], Awaitable[R | None]]) -> tuple[R | None, Reason | None]:
         if not all(each.in_sync for each in self._informers):

@@ -122,7 +122,8 @@ async def _ask_helper(name: str, server: str) -> Login:
     except OSError as error:
         return Login(f"cannot run {program}: {error.strerror}")
     try:
-        said, complaint = await asyncio.wait_for(process.communicate(server.encode()), _HELPER_SECONDS)
+        async with asyncio.timeout(_HELPER_SECONDS):
+            said, complaint = await process.communicate(server.encode())
         if process.returncode:
             cause = (complaint or said).decode(errors="replace").strip()
             return Login(f"{program} failed: {quote(cause, 200)}")
