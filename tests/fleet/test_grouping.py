@@ -184,6 +184,13 @@ def test_checks_read_only_the_labels_that_they_declare(seed):
 def entangled_world(rng):
     """Unlike nodes, and daemons whose answers depend on each other and on their pods."""
     features = [f"example.com/f{n}" for n in range(5)]
+    taints = [
+        "site=a:NoSchedule",
+        "site=b:NoSchedule",
+        "gpu:NoExecute",
+        "nodemuster.io/not-ready:NoSchedule",
+        "node.kubernetes.io/not-ready:NoSchedule",
+    ]
 
     def daemon(number):
         ports = rng.choice([[], [], [{"containerPort": 80, "hostPort": 80}]])
@@ -201,6 +208,7 @@ def entangled_world(rng):
             f"d{number}",
             containers=[objects.container(requests=memory, ports=ports)],
             nodeSelector=selector,
+            tolerations=list(map(objects.taint, rng.sample(taints, rng.randint(0, 4)))),
             **extra,
         )
         made["metadata"]["uid"] = f"d{number}"
@@ -211,6 +219,7 @@ def entangled_world(rng):
             f"p{n}",
             requires=[f"d{rng.randrange(8)}"],
             labels={rng.choice(features): "yes"},
+            taints=rng.choice([[], [objects.taint(taints[0])]]),
             terms=rng.choice([None, [objects.term(("site", "In", f"s{n}"))]]),
         )
         for n in range(3)
@@ -219,12 +228,12 @@ def entangled_world(rng):
     failing = OwnPod(PodState.FAILING, "p", Reason(Code.POD_CRASH_LOOP, "it crashes"))
     kinds = [OwnPod(PodState.READY, "r")] * 4 + [failing, OwnPod(PodState.STARTING, "s", is_bound=False)]
     nodes = []
-    for number in range(60):
+    for number in range(120):
         labels = {key: "yes" for key in features if rng.random() < 0.6} | {"site": f"s{rng.randrange(4)}"}
         labels |= rng.choice([{}, {"nodemuster.io/pool": f"p{rng.randrange(3)}"}])
-        (subject,) = fleet(
-            [objects.node(f"n{number:02}", labels, memory=f"{rng.choice([2, 5, 64])}Gi")], judged_by
-        )
+        tainted = [objects.taint(each) for each in rng.sample(taints, rng.choice([0, 0, 1]))]
+        made = objects.node(f"n{number:02}", labels, taints=tainted, memory=f"{rng.choice([2, 5, 64])}Gi")
+        (subject,) = fleet([made], judged_by)
         own = {f"d{n}": rng.choice(kinds) for n in range(8) if rng.random() < 0.6}
         subject = replace(subject, view=replace(subject.view, answers={"port:80/TCP": "0.0.0.0"}))
         nodes.append(
@@ -242,7 +251,7 @@ def test_sharing_work_between_unlike_nodes_changes_no_answer(seed):
             result.targeted,
             result.troubles,
             [
-                (each.name, each.admitted, each.overhead, [one.code for one in each.reasons])
+                (each.name, each.admitted, each.overhead, {one.code for one in each.reasons})
                 for each in result.pools
             ],
             (result.overhead, result.unchecked, result.starting),

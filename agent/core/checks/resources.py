@@ -122,7 +122,10 @@ def _overflows(rivals: Rivals, node: NodeView) -> JointFindings:
                 ranks[each.priority, each.preempts].append(index)
                 asking.append(each)
         for alike in ranks.values():
-            finding = _overflow(rivals[alike[0]], resource, asking, others, node)
+            first = rivals[alike[0]]
+            weaker = {priority for priority, _ in ranks if outranks(first, priority)}
+            in_its_way = [each for each in asking if each.priority not in weaker] if weaker else asking
+            finding = _overflow(first, resource, in_its_way, others, node)
             if finding is not FINE:
                 yield [index for index in alike if index not in placed] if placed else alike, finding
                 for index in placed.intersection(alike):
@@ -144,11 +147,9 @@ def _sum(pods: Collection[Daemon | Occupant], resource: str) -> int:
 
 
 def _overflow(
-    daemon: Daemon, resource: str, asking: Sequence[Daemon], others: Sequence[Occupant], node: NodeView
+    daemon: Daemon, resource: str, rivals: Sequence[Daemon], others: Sequence[Occupant], node: NodeView
 ) -> Finding:
     """Only those that the daemon cannot preempt stand in its way."""
-    weaker = {each for each in {each.priority for each in asking} if outranks(daemon, each)}
-    rivals = [each for each in asking if each.priority not in weaker] if weaker else asking
     firm = [each for each in others if daemon.priority is not None and not outranks(daemon, each.priority)]
     total, used, available = _sum(rivals, resource), _sum(firm, resource), (node.allocatable or {})[resource]
     if node.has(resource, total + used):

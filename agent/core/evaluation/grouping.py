@@ -146,7 +146,11 @@ class Conditions:
         return _Recording(*fields, conditions=self)
 
     def hold_for(self, node: NodeView) -> bool:
-        return all(node.has(name, amount) is had for (name, had), amount in self.bounds.items())
+        has = node.has
+        for (name, had), amount in self.bounds.items():  # noqa: SIM110 - a generator takes twice as long
+            if has(name, amount) is not had:
+                return False
+        return True
 
     def quoted_sizes(self, node: NodeView) -> Hashable:
         """A message quotes a size only where it falls short."""
@@ -157,9 +161,10 @@ class _Recording(NodeView, frozen=True, kw_only=True):
     conditions: Conditions
 
     def has(self, resource: str, amount: int) -> bool:
-        answer, bounds = super().has(resource, amount), self.conditions.bounds
-        tighter = max if answer else min
-        bounds[resource, answer] = tighter(bounds.get((resource, answer), amount), amount)
+        answer, bounds = NodeView.has(self, resource, amount), self.conditions.bounds
+        known = bounds.get((resource, answer))
+        if known is None or (amount > known if answer else amount < known):
+            bounds[resource, answer] = amount
         return answer
 
     def with_neighbours(self) -> NodeView:

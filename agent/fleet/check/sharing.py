@@ -23,7 +23,7 @@ from agent.core.evaluation.grouping import (
     reads_of_targeting,
     reads_past_targeting,
 )
-from agent.core.evaluation.pool_admission import settled
+from agent.core.evaluation.pool_admission import settled, taints_that_matter
 from agent.core.evaluation.pool_labels import membership_in, with_pool, without_pool
 from agent.core.evaluation.stages import fit_alone
 from agent.core.evaluation.verdicts import judge_daemon, judge_pool
@@ -77,14 +77,16 @@ class _Shelf(Generic[R]):
 
 
 class _Machine:
-    def __init__(self, shelf: _Shelf[_Sort]) -> None:
-        self.conditions, self.shelf = Conditions(), shelf
+    def __init__(self, sibling: "_Machine | None") -> None:
+        """`sibling` differs only in its sizes."""
+        self.conditions = Conditions()
+        self.shelf: _Shelf[_Sort] = sibling.shelf if sibling else _Shelf()
         # For each state of a daemon's own pod, the daemons that were judged alone, and how they came out.
         self.known: dict[OwnPod | None, set[int]] = defaultdict(set)
         self.sorts: dict[OwnPod | None, dict[_Sort, set[int]]] = defaultdict(lambda: defaultdict(set))
-        # Every daemon that was targeted so far, and the checks by which those are in each other's way.
+        # Every daemon that was targeted so far, and the checks by which those may be in each other's way.
         self.met: set[int] = set()
-        self.contested: list[Check[object]] = []
+        self.contested: list[Check[object]] = sibling.contested if sibling else []
 
 
 class SharedJudge:
@@ -131,7 +133,7 @@ class SharedJudge:
         for machine in machines:
             if machine.conditions.hold_for(node):
                 return machine
-        machines.append(_Machine(machines[0].shelf if machines else _Shelf()))
+        machines.append(_Machine(machines[-1] if machines else None))
         return machines[-1]
 
     def _by_own_pod(self, node: NodeView, positions: list[int]) -> dict[OwnPod | None, set[int]]:
@@ -171,7 +173,11 @@ class SharedJudge:
             podless = node.pods and replace(node.pods, own={}, searched=None)
             worst = machine.conditions.recording(replace(node, pods=podless))
             everyone = {each: daemons[each] for each in machine.met if not daemons[each].problem}
-            machine.contested = [each for each in _JOINT_CHECKS if any(_run(each, everyone, worst))]
+            machine.contested = [
+                each
+                for each in _JOINT_CHECKS
+                if each in machine.contested or any(_run(each, everyone, worst))
+            ]
         if not machine.contested or (node.pods and node.pods.gap):
             return parts
         rivals = {
@@ -217,7 +223,8 @@ class SharedJudge:
             return judge(view)
         signer, required, shelf = self._pools.get(pool.name) or self._prepare(pool)
         pods = tuple([_nameless(view.pods.own.get(each.uid)) for each in required]) if view.pods else None
-        verdict, _ = shelf.get((membership_key(current), _sign(signer, view), pods), view, judge)
+        signed = replace(view, taints=taints_that_matter(pool, required, view, current, catalog))
+        verdict, _ = shelf.get((membership_key(current), _sign(signer, signed), pods), view, judge)
         if verdict.admitted is not Answer.YES or (current and current.name == pool.name):
             return verdict
         bare = without_pool(view, current)
