@@ -8,6 +8,7 @@ counts the bytes.
 import time
 from collections import Counter
 
+from agent.daemon import host_monitor
 from agent.inputs.settings import Settings
 from agent.kube import informer
 from benchmarks.support.figures import Figure
@@ -49,7 +50,7 @@ def measure_hour(stage, proxy, real, fast, proxied):
     live_through_window(stage, real, (fast, proxied))
     standing, hourly = (cpu_seconds(each.process) - before for each, before in zip(agents, cpu, strict=True))
     return (
-        100 * (standing / WINDOW_SECONDS + hourly / 3600),
+        (100 * standing / WINDOW_SECONDS, 100 * hourly / 3600),
         sum(bytes_written_to_disk(each.process) for each in agents) - written,
         [each for each in stage.plane.audit(mark) if each["user"]["username"] == "fast"],
         answer_sizes(proxy) - sizes,
@@ -66,6 +67,7 @@ def answer_sizes(proxy):
 def rollout(stage, proxy):
     """An agent with its real timers, so that nothing else is due meanwhile."""
     agent = stage.start_member(kubeconfig=proxy.kubeconfig)
+    proxy.wait_for_calls(1, "patch", "nodereports")
     time.sleep(1)
     before, calls, sizes = agent.passes(), len(proxy.calls), answer_sizes(proxy)
     stage.change_statuses(1000)
@@ -97,13 +99,16 @@ def run(folder):
         real.get("/metrics")
         fast = stage.start_member(kubeconfig=stage.plane.kubeconfig_as("fast", "system:masters"), **FAST)
         proxied = stage.start_member(kubeconfig=proxy.kubeconfig, **FAST)
+        # A new agent publishes its report, and probes its host once more.
+        time.sleep(host_monitor.RETRY_SECONDS * 1.2)
         present, received = 4, []
         for nodes in (10, 5000):
             realistic.in_parallel(stage.cluster.create, map(realistic.node, range(present, nodes)))
             present = nodes
             cpu, written, requests, sizes = measure_hour(stage, proxy, real, fast, proxied)
             verbs = Counter(each["verb"] for each in requests)
-            yield Figure(f"{nodes:,} Nodes: CPU", cpu, "% of a core", at_most=0.1)
+            yield Figure(f"{nodes:,} Nodes: CPU", sum(cpu), "% of a core", at_most=0.1)
+            yield Figure(f"{nodes:,} Nodes:   for ticks, probes and scrapes", cpu[0], "% of a core")
             yield Figure(f"{nodes:,} Nodes: written to disk", written, "bytes", at_most=0)
             yield Figure(
                 f"{nodes:,} Nodes: API writes", len(requests) - verbs["list"] - verbs["watch"], at_most=0

@@ -128,9 +128,9 @@ class Informer(Generic[T]):
         try:
             await self._check_timeline(is_retry)
             async with asyncio.timeout(None) as self._cutoff:
-                if self._version is None:
+                if must_list := self._version is None:
                     await self._list()
-                await self._watch()
+                await self._watch(is_news=must_list or is_retry)
         except TimeoutError:
             self._version = None
         except ApiError as error:
@@ -162,8 +162,8 @@ class Informer(Generic[T]):
         if self._timeline:
             self._timeline.note(version)
 
-    async def _watch(self) -> None:
-        """Returns only if the watch ran for its whole time."""
+    async def _watch(self, *, is_news: bool) -> None:
+        """Returns only if the watch ran for its whole time. A mere renewal wakes nobody."""
         resource, seconds = self._resource, random.randint(*WATCH_SECONDS)
         what, accepted, started = f"watch {resource.noun}", False, time.monotonic()
         query = {
@@ -177,7 +177,8 @@ class Informer(Generic[T]):
                 what, self._path, {**resource.query, **query}, seconds + WATCH_GRACE
             ) as lines:
                 accepted = True
-                self._set_health(None)
+                if is_news or not self.in_sync:
+                    self._set_health(None)
                 async for line in lines:
                     event = decode(line, _Event, what)
                     if event.type == "ERROR":
