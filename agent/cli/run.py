@@ -58,6 +58,7 @@ async def _serve(settings: Settings, load: Callable[[], Settings]) -> None:
     name = settled or node_name_for(settings)
     agent = Agent(name, settings, load)
     routes = AgentRoutes(agent.board)
+    footprint.keep_what_is_loaded()
     asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, agent.request_reload)
     async with contextlib.AsyncExitStack() as listeners:
         urls = {"url": await listeners.enter_async_context(listening(settings.listen, routes.everything))}

@@ -3,6 +3,7 @@
 import asyncio.sslproto
 import contextlib
 import ctypes
+import gc
 import importlib
 import os
 
@@ -26,6 +27,12 @@ def shrink() -> None:
         # below them, or every request would cost system calls.
         _libc.mallopt(_M_MMAP_THRESHOLD, 2**19)
         _libc.mallopt(_M_TRIM_THRESHOLD, 2**20)
+
+
+def keep_what_is_loaded() -> None:
+    """Modules stay for good. Without this, each full collection walks them all, for 30 ms."""
+    gc.collect()
+    gc.freeze()
 
 
 def release_free_memory() -> None:
