@@ -1,6 +1,6 @@
 """bytes through a counting relay, beside the released agent, with the timers divided by 60
 
-Bookmarks and idle connections keep their real pace, so `uplink_hour` gives the quiet figure to go by.
+Bookmarks and idle connections keep their real pace, so `uplink_real` gives the quiet figure to go by.
 """
 
 from benchmarks.support.figures import Figure

@@ -1,4 +1,4 @@
-"""bytes through a counting relay in a quiet cluster, for an hour with the real timers"""
+"""bytes through a counting relay in a quiet cluster, for 38 minutes with the real timers"""
 
 from benchmarks.support.figures import Figure
 from benchmarks.support.metered import STATES, Metered
@@ -13,8 +13,9 @@ def run(folder):
         for state in STATES:
             metered.start(state, state)
         metered.start(BEATING, "Ready")
-        metered.live(5)
-        used = metered.live(60, heartbeats_for=[BEATING])
+        # Together they stay within the hour for which the token is valid.
+        metered.live(2)
+        used = metered.live(38, heartbeats_for=[BEATING])
     for name, (relayed, with_headers) in used.items():
         yield Figure(name, relayed, "MiB/month", at_most=None if name == BEATING else 100)
         yield Figure("  with TCP's and IP's headers", with_headers, "MiB/month")
