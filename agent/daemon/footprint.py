@@ -18,8 +18,8 @@ def shrink() -> None:
     # On import, aiohttp loads every public CA, for 2 MiB. The cluster's client has a context of its own.
     with variable_set("SSL_CERT_FILE", os.devnull):
         importlib.import_module("aiohttp")
-    # Each TLS connection has a buffer of this size, by default 256 KiB.
-    asyncio.sslproto.SSLProtocol.max_size = 32 * 2**10
+    # Each TLS connection has a buffer of this size, by default 256 KiB. One TLS record holds no more.
+    asyncio.sslproto.SSLProtocol.max_size = 16 * 2**10
     if hasattr(_libc, "mallopt"):
         # glibc would keep a heap for each probing thread.
         _libc.mallopt(_M_ARENA_MAX, 1)
