@@ -33,6 +33,9 @@ class CatalogReader:
         self._lookups: dict[Scope, Reading] = {}
         self._wires: dict[Scope, Tripwire] = {}
         self._looked_into: set[str] = set()
+        # After a read by name has failed: the list, which stands again once these have been read.
+        self._set_aside: Reading | None = None
+        self._owed: list[RequiredDaemon] = []
         self._built: tuple[object, Catalog] | None = None
 
     @property
@@ -72,7 +75,19 @@ class CatalogReader:
         return [scope for scope in self._lookups if scope in decisive or scope in cures]
 
     async def read_lists(self, files: Inventory, *, with_daemons: bool = True) -> None:
+        if with_daemons:
+            self._set_aside, self._owed = None, []
         for scope in [each for each in self._lists if with_daemons or each != _DAEMONS]:
+            await self._renew(self._lists, scope)
+        await self._read_missing(files)
+
+    async def repeat_failed_reads(self, files: Inventory) -> None:
+        """And no others, since the API server may have failed for being asked too much."""
+        failed = [scope for scope, reading in self._lists.items() if reading.failure]
+        if self._set_aside is not None:
+            failed.remove(_DAEMONS)
+            await self._read_by_name(self._set_aside, self._owed)
+        for scope in failed:
             await self._renew(self._lists, scope)
         await self._read_missing(files)
 
@@ -94,9 +109,14 @@ class CatalogReader:
 
     async def read_required(self, required: Iterable[RequiredDaemon], *, trusting: bool) -> None:
         """Only these DaemonSets, since a whole pool may be doing the same at this moment."""
-        if self.daemons_problem or (trusting and self._wire(_DAEMONS).is_intact):
-            return
-        daemons = {each.ref: each for each in self._lists[_DAEMONS].items}
+        if self._set_aside is not None:
+            self._owed += [each for each in required if each not in self._owed]
+        elif not (self.daemons_problem or (trusting and self._wire(_DAEMONS).is_intact)):
+            await self._read_by_name(self._lists[_DAEMONS], list(required))
+
+    async def _read_by_name(self, known: Reading, required: list[RequiredDaemon]) -> None:
+        self._set_aside, self._owed = None, []
+        daemons = {each.ref: each for each in known.items}
         try:
             for each in required:
                 resource = DAEMON_SETS.within(each.namespace).where(
@@ -108,6 +128,9 @@ class CatalogReader:
             reading = Reading(tuple(daemons.values()))
         except ApiError as error:
             reading = Reading(failure=error.reason)
+            # A request that was refused for what it is would only be refused again.
+            if error.status in (0, 429) or error.status >= 500:
+                self._set_aside, self._owed = known, required
         self._lists[_DAEMONS], self._built = reading, None
 
     async def follow_lookups(self, scopes: Collection[Scope]) -> None:

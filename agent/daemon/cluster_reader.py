@@ -1,10 +1,11 @@
 """What an agent reads from the cluster, and when. Its load does not grow with the number of nodes.
 
-It watches its Node, the Pools and its daemon pods. All else is read on one of three occasions:
+It watches its Node, the Pools and its daemon pods. All else is read on one of four occasions:
 
 - A *refresh*, every `resyncSeconds`, reads each list that may have changed.
 - A *recheck*, while the node is not Ready, reads what could end that, if it may have changed.
 - A *confirmation*, before the agent acts, reads the required DaemonSets in any case.
+- A *retry*, after a failure, reads what failed.
 """
 
 import asyncio
@@ -81,6 +82,7 @@ class ClusterReader:
         self.symptoms: Symptoms | None = None
 
         self._refresh_due, self._recheck_due, self._confirmation_due = 0.0, math.inf, math.inf
+        self._retry_due = math.inf
         self._refreshes = self._rechecks = 0
         self._retries = Backoff(FIRST_RETRY_SECONDS, LONGEST_PENDING_SECONDS)
         self._phase: object = None
@@ -104,7 +106,7 @@ class ClusterReader:
         in_sync = self.nodes.in_sync and self.pools.in_sync
         # Once an outage is over, a read that it broke is repeated at once.
         if in_sync and not self._was_in_sync and self._has_failed_read:
-            self._refresh_due = 0
+            self._retry_due = 0
         self._was_in_sync = in_sync
         if self.pools.has_tried:
             names = {pool.name for pool in self.pools.items}
@@ -115,7 +117,7 @@ class ClusterReader:
 
     @property
     def due(self) -> float:
-        return min(self._refresh_due, self._recheck_due, self._confirmation_due)
+        return min(self._refresh_due, self._retry_due, self._recheck_due, self._confirmation_due)
 
     @property
     def _has_failed_read(self) -> bool:
@@ -156,9 +158,20 @@ class ClusterReader:
 
     def is_due(self, node: Node) -> bool:
         """Whether to `refresh` now."""
-        return self._refresh_due <= time.monotonic()
+        return min(self._refresh_due, self._retry_due) <= time.monotonic()
 
     async def refresh(self, node: Node, files: Inventory) -> None:
+        """Or only a retry, if no more is due."""
+        self._retry_due = math.inf
+        if self._refresh_due <= time.monotonic():
+            await self._refresh_lists(node, files)
+        else:
+            self._forget_lookups()
+            await self._objects.repeat_failed_reads(files)
+        if self.own_pods.others is not None:
+            await self.own_pods.renew_others()
+
+    async def _refresh_lists(self, node: Node, files: Inventory) -> None:
         if self._urgent_inputs is None:
             self.note_seen(node)
         if (
@@ -173,8 +186,6 @@ class ClusterReader:
         if needed is not None:
             await self._objects.read_required(needed, trusting=False)
         await self._objects.read_lists(files, with_daemons=needed is None)
-        if self.own_pods.others is not None:
-            await self.own_pods.renew_others()
 
     def wants_confirmation(self, node: Node, decision: Decision, catalog: Catalog) -> bool:
         """A request or a Pool's change is looked into at once. So are the Node's and the loss of a required
@@ -322,8 +333,9 @@ class ClusterReader:
             self.own_pods.stop()
         if not self._has_failed_read:
             self._retries.reset()
-        elif self._refresh_due > now + min(LONGEST_PENDING_SECONDS, resync):
-            self._refresh_due = now + min(self._retries.next(), resync)
+            self._retry_due = math.inf
+        elif self._retry_due == math.inf:
+            self._retry_due = now + self._retries.next()
         if self._refresh_due > now + resync:
             self._refresh_due = now + _just_under(resync)
 

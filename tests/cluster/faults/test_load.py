@@ -2,6 +2,8 @@
 
 import itertools
 
+import pytest
+
 from tests.lab import objects, realistic
 from tests.lab.agents import codes
 from tests.lab.cluster import POOLS, REPORTS
@@ -92,6 +94,35 @@ def test_a_pools_edit_reads_only_the_daemon_sets_that_it_requires(ordeal):
     ordeal.prove_recovery()
     lists = ordeal.proxy.seen("list", "daemonsets", mark)
     assert {call.query.get("fieldSelector") for call in lists} == {"metadata.name=logs"}
+
+
+@pytest.mark.parametrize("code", [429, 503])
+def test_an_overloaded_server_is_asked_again_for_the_required_daemon_set_alone(ordeal, code):
+    agent, cluster, proxy = ordeal.join(), ordeal.cluster, ordeal.proxy
+    # As in a busy cluster, the list is known to have changed.
+    cluster.patch(f"{LOGS}/status", {"status": {"collisionCount": 1}})
+    mark = len(proxy.calls)
+    proxy.inject(answer(code), "list", "daemonsets")
+    label = ordeal.add_pool_label()
+    proxy.wait_for_calls(2, "list", "daemonsets", mark)
+    assert agent.status()["stale"]
+    assert label not in cluster.labels(ordeal.name)
+
+    proxy.heal()
+    ordeal.wait_for_label(label)
+    ordeal.wait_until_well()
+    lists = proxy.seen("list", "daemonsets", mark)
+    assert {call.query.get("fieldSelector") for call in lists} == {"metadata.name=logs"}
+
+
+def test_a_refused_read_by_name_gives_way_to_the_whole_list(ordeal):
+    ordeal.join()
+    mark = len(ordeal.proxy.calls)
+    ordeal.proxy.inject(answer(400), "list", "daemonsets", where=lambda call: "fieldSelector" in call.query)
+    ordeal.add_pool_label()
+    wait_for(
+        lambda: any("fieldSelector" not in c.query for c in ordeal.proxy.seen("list", "daemonsets", mark))
+    )
 
 
 def test_edits_that_cannot_matter_to_a_member_cause_no_read(ordeal):
