@@ -17,5 +17,5 @@ def run(folder):
         metered.live(2)
         used = metered.live(38, heartbeats_for=[BEATING])
     for name, (relayed, with_headers) in used.items():
-        yield Figure(name, relayed, "MiB/month", at_most=None if name == BEATING else 100)
+        yield Figure(name, relayed, "MiB/month", at_most=100)
         yield Figure("  with TCP's and IP's headers", with_headers, "MiB/month")

@@ -1,22 +1,31 @@
-"""Many agents in one process, with their real timers. The arguments are a kubeconfig and the Nodes' names.
+"""Many agents in one process, with their real API timers. The arguments are a kubeconfig and the Nodes' names.
 
 It keeps printing how many are Ready and in sync, and how many are stale.
 """
 
 import asyncio
+import gc
 import resource
 import sys
 
-from agent.daemon import logs
+from agent.daemon import host_answers, logs, loop
 from agent.daemon.loop import Agent
 from agent.inputs.settings import Settings
 
 REPORT_SECONDS = 0.25
 
 
+def spare_local_work():
+    """None of it makes a request, but a thousand agents' worth of it stalls one process until reads time out."""
+    host_answers.WATCHFUL_SECONDS = Settings().resync_seconds
+    loop.release_free_memory = lambda: None
+    gc.set_threshold(50_000, 20, 100)
+
+
 async def main(kubeconfig, *names):
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     logs.configure("json", "error")
+    spare_local_work()
     agents = [Agent(name, Settings(kubeconfig=kubeconfig)) for name in names]
     async with asyncio.TaskGroup() as tasks:
         for agent in agents:
