@@ -1,4 +1,4 @@
-"""Many agents in one process, with their real API timers. The arguments are a kubeconfig and the Nodes' names.
+"""Many agents in one process, with real API timers. The arguments are a kubeconfig and the Nodes' names.
 
 It keeps printing how many are Ready and in sync, and how many are stale.
 """
@@ -16,7 +16,7 @@ REPORT_SECONDS = 0.25
 
 
 def spare_local_work():
-    """None of it makes a request, but a thousand agents' worth of it stalls one process until reads time out."""
+    """It makes no request, but a thousand agents' worth of it stalls one process until reads time out."""
     host_answers.WATCHFUL_SECONDS = Settings().resync_seconds
     loop.release_free_memory = lambda: None
     gc.set_threshold(50_000, 20, 100)
