@@ -24,10 +24,10 @@ test-cluster: $(READY)
 	$(PYTEST) tests/cluster
 
 # What may differ between versions of Kubernetes: its verdicts, its watches and its admission policies.
-VERSION_TESTS = differential differential_admission policy joining staying_current agent_predictions fleet_health
+VERSION_TESTS = test_differential test_differential_admission test_policy test_joining test_staying_current \
+	test_agent_predictions test_fleet_health faults/test_restore faults/test_streams faults/test_load
 test-version: $(READY)
-	$(PYTEST) $(VERSION_TESTS:%=tests/cluster/test_%.py) tests/cluster/faults/test_restore.py \
-		tests/cluster/faults/test_streams.py tests/cluster/faults/test_load.py
+	$(PYTEST) $(VERSION_TESTS:%=tests/cluster/%.py)
 
 # Needs root, and the Debian packages listed in .ci/packages.
 test-system: $(READY)

@@ -58,7 +58,9 @@ def wait_for_the_controller(cluster):
     wait_for(is_done, "the controller")
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(
+    "seed", [SEEDS[0], *(pytest.param(each, marks=pytest.mark.slow) for each in SEEDS[1:])]
+)
 def test_a_daemon_is_lost_exactly_where_diff_says_so(plane, cluster, agents, tmp_path, seed):
     rng, (present, changed) = random.Random(seed), generate(seed)
     flags = "-f", save(tmp_path / "change.yaml", *changed), f"--kubeconfig={plane.kubeconfig}", "-o", "json"

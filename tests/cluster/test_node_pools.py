@@ -16,6 +16,7 @@ def plane(own_plane):
     return own_plane
 
 
+@pytest.mark.slow
 def test_a_pool_named_edge_in_each_group(plane, cluster, serve, shared_data):
     for file in sorted((shared_data / "crds").glob("*.yaml")):
         crd = yaml.safe_load(file.read_text())

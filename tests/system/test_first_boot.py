@@ -112,6 +112,7 @@ def test_its_script_passes_shellcheck(source):
     run("shellcheck", "-", input=script)
 
 
+@pytest.mark.slow
 def test_a_host_installs_and_starts_the_agent_even_if_its_source_comes_only_after_a_reboot(tmp_path):
     host, wheels = SystemdHost(tmp_path / "host", "edge-1"), tmp_path / "wheels"
     run(PROJECT / "systemd/install.sh", "bundle", wheels)

@@ -270,6 +270,7 @@ def test_a_bad_config_is_refused_before_the_service_is_touched(host):
     assert (host.show("MainPID"), host.path(CONFIG).read_text()) == (pid, before)
 
 
+@pytest.mark.slow
 def test_an_upgrade_takes_over_and_one_that_does_not_start_is_rolled_back(host):
     add_release(host, "98.0")
     host.run(INSTALLER, "install")

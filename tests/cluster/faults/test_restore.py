@@ -10,7 +10,7 @@ from tests.lab.ordeal import Ordeal
 from tests.lab.waiting import wait_for
 
 
-@pytest.mark.parametrize("restarts_api_server", [True, False])
+@pytest.mark.parametrize("restarts_api_server", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_after_a_restore_both_read_again_or_say_that_they_are_stale(
     own_plane, serve, tmp_path, restarts_api_server
 ):
