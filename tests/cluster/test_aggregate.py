@@ -27,7 +27,15 @@ def aggregate(serve, plane, cluster):
 def test_it_serves_the_lists_from_its_watches(plane, cluster, aggregate):
     cluster.create(daemon_set("shipper"))
     cluster.run_pod(cluster.wait_for_pod("default/shipper", "a"), ips=["10.0.0.1"])
-    server = aggregate()
+    start, server = plane.audit_mark(), aggregate()
+    # Readiness does not wait for the reports, and a list is logged only after it has been answered.
+    wait_for(
+        lambda: (
+            {"nodes", "pods", "daemonsets", "pools", "nodereports"}
+            <= {each["objectRef"]["resource"] for each in plane.audit(start) if each["verb"] == "watch"}
+        ),
+        "its watches",
+    )
     mark = plane.audit_mark()
     for path, body in (
         ("/v1/pools/edge-arm/ips", '["127.0.0.2"]'),
