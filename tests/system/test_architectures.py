@@ -25,7 +25,7 @@ def old_kernel(folder):
     return write(folder, {path: Path("/", path).read_text() for path in paths})
 
 
-@pytest.fixture(params=["arm64", "armhf"])
+@pytest.fixture(params=["arm64", pytest.param("armhf", marks=pytest.mark.slow)])
 def on_arm(request):
     command, env = emulated_nodemuster(request.param)
 

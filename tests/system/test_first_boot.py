@@ -81,6 +81,7 @@ def test_ignition_accepts_it():
     assert offline(program, "-", input=plain.decode().replace('"/etc/', '"etc/')).returncode == 1
 
 
+@pytest.mark.slow
 def test_cfn_lint_accepts_it_in_a_launch_template(tmp_path):
     require_root_and("unshare")
     program = pip_bin("cfn-lint", "cfn-lint==1.64.0") / "cfn-lint"

@@ -41,7 +41,7 @@ def programs(tmp_path_factory):
     return folder / "bin"
 
 
-@pytest.mark.parametrize("source", [wheel, repository])
+@pytest.mark.parametrize("source", [wheel, pytest.param(repository, marks=pytest.mark.slow)])
 def test_an_installed_agent_runs(programs, source, tmp_path, monkeypatch):
     run(programs / "pip", "uninstall", "--yes", "nodemuster")
     run(

@@ -226,6 +226,7 @@ def test_it_joins_with_a_kubelets_credential_and_remembers_that_after_a_power_cu
     assert (status["state"], status["pool"], status["stale"]) == ("Ready", "edge", True)
 
 
+@pytest.mark.slow
 def test_it_follows_the_kubelets_certificate_and_says_that_it_may_not_taint(host, plane):
     plane.cluster.create(objects.pool("tainted", taints=[objects.taint("nodemuster.io/a:NoSchedule")]))
     join_like_kubeadm(host, plane)
@@ -285,6 +286,7 @@ def test_an_upgrade_takes_over_and_one_that_does_not_start_is_rolled_back(host):
     assert "98.0" in host.run("nodemuster", "--version").stdout
 
 
+@pytest.mark.slow
 def test_a_bundle_that_lacks_a_wheel_leaves_the_service_running(host):
     pid = host.show("MainPID")
     next(host.path(INSTALLER).parent.glob("msgspec-*")).unlink()
