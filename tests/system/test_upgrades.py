@@ -85,7 +85,6 @@ def wait_for_next_agent(lab, old):
     lab.wait(lambda: (status()["state"], status()["stale"]) == ("Ready", False), "the new agent's decision")
 
 
-@pytest.mark.slow
 def test_an_upgrade_from_the_released_version_disturbs_no_member(
     released, builder, archives, image, tmp_path
 ):
