@@ -268,6 +268,18 @@ def test_check_uses_the_answers(registry, tmp_path):
     assert 'nodeSelector {kubernetes.io/arch: "amd64"}' in messages(found["bare"])
 
 
+def test_diff_sees_that_a_new_image_lacks_a_nodes_platform(registry, tmp_path):
+    nodes = objects.node("pi", arch="arm64"), objects.node("vm")
+    base = objects.save(tmp_path / "base.yaml", *nodes, daemon(f"{registry.host}/both:1"))
+    new = objects.save(tmp_path / "new.yaml", daemon(f"{registry.host}/bare:1"))
+    command = ["diff", "--base", str(base), "-f", str(new), "-o", "json"]
+    assert CliRunner().invoke(cli, command).exit_code == 0
+    result = CliRunner().invoke(cli, [*command, "--images"])
+    (change,) = json.loads(result.stdout)["changes"]
+    assert (result.exit_code, change["nodes"]) == (1, ["pi"])
+    assert "is built for linux/amd64" in json.dumps(change)
+
+
 def test_progress_is_live_on_a_terminal_and_stays_out_of_the_result(registry, tmp_path):
     file = objects.save(tmp_path / "ds.yaml", daemon(f"{registry.host}/both:1", f"{registry.host}/bare:1"))
     screen, terminal = pty.openpty()
