@@ -196,6 +196,19 @@ def test_profiles_take_hidden_settings_as_they_take_the_real_ones(monkeypatch):
                 assert setting.holds(real, one) == setting.holds(seen, other) and PLANTED not in texts[1]
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"command": ["/bin/notify"], "args": [f"/{PLANTED}"]},
+        {"args": [f"/services/T01/{PLANTED}"]},
+        {"securityContext": {"windowsOptions": {"gmsaCredentialSpec": PLANTED}}},
+    ],
+)
+def test_what_cannot_be_the_program_is_hidden(fields):
+    assert hide(Hider([], []), **fields)[1].image
+    assert hide(Hider([], []), args=["/usr/bin/daemon"])[1].arguments == "\0/usr/bin/daemon"
+
+
 def test_what_a_hidden_script_brings_to_the_host_still_counts():
     script = f"modprobe -a ip-set {PLANTED}; /etc/setup.sh"
     real, seen = hide(
@@ -245,6 +258,7 @@ def test_no_secret_that_an_event_repeats_or_a_template_carries_is_in_the_file(pl
     about = {"kind": "DaemonSet", "namespace": SPACE, "uid": cluster.create(nowhere)["metadata"]["uid"]}
     messages = [
         *(f"Invalid value: {json.dumps(each)}" for each in values),
+        "driver said: cannot log in with key=s3cret, nor with 's3cret'",
         "Mounting arguments: -t cifs -o username=a,password=another-s3cret //host/share",
     ]
     others = [

@@ -9,7 +9,7 @@ import hashlib
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import Any
 
 import msgspec
@@ -29,6 +29,8 @@ _Slot = tuple[Any, str | int]
 _DIGEST = re.compile(rf"\({HIDDEN}([0-9a-f]{{8}})\)")
 _FLAG = re.compile(r"(--[a-z][a-z0-9.-]{0,63})(?:=|\Z)|-[a-z]{1,3}\Z")
 _PROGRAM = re.compile(r"[\w./+-]{1,200}")
+# Narrower, since a first argument is more often a value than a program.
+_ARGUMENT_PROGRAM = re.compile(r"(?:/[a-z0-9_.-]{1,40}){1,6}")
 # They decide which program starts, and what it loads.
 _READ_VARIABLES = ("PATH", "LD_LIBRARY_PATH", "LD_PRELOAD")
 
@@ -68,7 +70,10 @@ class Hider:
             for each in template["spec"].get(field) or ()
         )
         by_name = dict(zip(names, invocations, strict=True))
-        slots = {path: slot for path, slot in _slots(template) if not self._is_read(path, slot[0][slot[1]])}
+        every = dict(_slots(template))
+        slots = {
+            path: slot for path, slot in every.items() if not self._is_read(path, slot[0][slot[1]], every)
+        }
         for group in _by_writer(daemon_set, slots):
             digest = _digest(daemon_set, group)
             for path, (holder, key) in group.items():
@@ -78,12 +83,15 @@ class Hider:
             holder[key] += self._gist(by_name[str(name)])
         return template
 
-    def _is_read(self, path: _Path, value: str) -> bool:
+    def _is_read(self, path: _Path, value: str, others: Container[_Path]) -> bool:
         if _is_word(path):
-            is_program = path[4] == 0 and (path[3] == "command" or value.startswith("/"))
-            return bool(
-                (is_program and _PROGRAM.fullmatch(value)) or ("=" not in value and _FLAG.match(value))
-            )
+            if path[3] == "command":
+                is_program = _PROGRAM.fullmatch(value)
+            else:
+                is_program = (
+                    None if (*path[:3], "command", 0) in others else _ARGUMENT_PROGRAM.fullmatch(value)
+                )
+            return bool((path[4] == 0 and is_program) or ("=" not in value and _FLAG.match(value)))
         if path[-3:-2] == ("env",):
             return path[-2] in _READ_VARIABLES or value.lower() in self._variables.get(str(path[-2]), ())
         return path[-2] == "annotations" and is_read_annotation(str(path[-1]))
@@ -197,5 +205,5 @@ def _may_be_secret(path: _Path, value: str) -> bool:
         in (("metadata", "annotations"), ("csi", "volumeAttributes"), ("flexVolume", "options"))
         or (holder in ("env", "httpHeaders") and key == "value")
         or ((parent, key) == ("httpGet", "path") and value != "/")
-        or (parent, key) == ("gitRepo", "repository")
+        or (parent, key) in (("gitRepo", "repository"), ("windowsOptions", "gmsaCredentialSpec"))
     )

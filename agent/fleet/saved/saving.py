@@ -42,7 +42,7 @@ _IDENTITY = ("name", "namespace", "uid", "generation", "creationTimestamp", "del
 _NODE_SELECTOR = "scheduler.alpha.kubernetes.io/node-selector"
 # What follows the first words of these is a command, or a program's output.
 _QUOTING = ("Unhealthy", "ProbeWarning", "FailedPostStartHook", "FailedPreStopHook", "PostStartHookError")
-# A shorter value would also match the kubelet's own words, unless it stands in quotes.
+# A shorter value would also match the kubelet's own words, unless it follows a quote or an equals sign.
 _MIN_SCRUBBED = 8
 # A driver that fails to mount repeats its command, with options that it took from a Secret.
 _MOUNT_OPTIONS = re.compile(r"(?<=\s-o )\S+")
@@ -261,6 +261,7 @@ def _scrubbed(data: Any, values: list[str], field: str = "") -> Any:
         for value in sorted(values, key=len, reverse=True):
             # Go's programs quote a value as JSON does.
             message = message.replace(msgspec.json.encode(value).decode(), '"..."')
-            message = message.replace(value, "...") if len(value) >= _MIN_SCRUBBED else message
+            alone = "{}" if len(value) >= _MIN_SCRUBBED else r"(?<=[='`]){}(?!\w)"
+            message = re.sub(alone.format(re.escape(value)), "...", message)
         result["message"] = _MOUNT_OPTIONS.sub("...", message)
     return result
