@@ -27,14 +27,19 @@ class Contents:
 
 
 def list_folder(
-    top: str, exclude: Sequence[str], *, root: str = "", without_vendored: bool = False
+    top: str,
+    exclude: Sequence[str],
+    *,
+    root: str = "",
+    without_vendored: bool = False,
+    with_hidden: bool = False,
 ) -> Contents:
     """`root` is the folder that the patterns start from, if that lies above."""
     found = Contents()
 
     def wanted(parent: str, names: Iterable[str]) -> list[str]:
         # Hidden entries are editors' leftovers, `.git`, and the `..data` copies in a mounted ConfigMap.
-        shown = (name for name in sorted(names) if not name.startswith("."))
+        shown = (name for name in sorted(names) if (name != ".git" if with_hidden else name[0] != "."))
         return [name for name in shown if not is_excluded(os.path.join(parent, name), root or top, exclude)]
 
     for parent, folders, all_names in os.walk(top, onerror=found.errors.append):

@@ -84,6 +84,8 @@ class Tree:
         # By real path. The root is the first.
         self.members: dict[str, Kustomization] = {}
         self.files: set[str] = set()
+        # Real paths: of the files in its folder that its controller is told to leave out.
+        self.passed_over: set[str] = set()
         self.remote: list[str] = []
         self.flaws: list[str] = []
         # Each local one as it is written, with the real path of the folder that it starts from.

@@ -11,14 +11,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from agent.core.errors import InputError, closest, quote
+from agent.core.errors import InputError, closest
 from agent.core.results.reasons import name_some
 from agent.inputs import kustomize, unrendered
 from agent.inputs.documents import Document, TemplateError, parse_documents
 from agent.inputs.folders import Contents, is_below, list_folder
 from agent.inputs.kustomize import Kustomization, NotRenderedError, Tree, kustomization_in
 from agent.inputs.rendering.builds import leaves
-from agent.inputs.rendering.checkout import Checkout, checkout_of, git_checkout_around, shown
+from agent.inputs.rendering.checkout import Checkout, checkout_of
+from agent.inputs.rendering.fence import Fence
 from agent.inputs.rendering.renderer import Entry, LocalChart, Renderer, claims, documents_of, unreached
 from agent.inputs.rivals import settle
 from agent.inputs.rules import Impact, Rules, Skip
@@ -55,8 +56,7 @@ class Reader:
         # The repository of the input that is being read, and the files that Flux's Kustomizations stand for.
         self._checkout = Checkout("", "")
         self._claimed: set[str] = set()
-        # The Git checkout around that input. Without one, nothing shows where a repository ends.
-        self._fence: Checkout | None = None
+        self._fence: Fence | None = None
         self._built_ahead: dict[Tree, list[Any] | InputError] = {}
 
     def read(self, paths: Sequence[str]) -> None:
@@ -123,7 +123,7 @@ class Reader:
         real, self._turn = _identity(name), self._turn + 1
         glanced = self._survey(name) if self._rules.renders and os.path.isdir(name) else []
         self._checkout = glanced[0].checkout if glanced else checkout_of(_folder_of(name), ())
-        self._fence = git_checkout_around(_folder_of(name)) if self._rules.renders else None
+        self._fence = Fence(_folder_of(name)) if self._rules.renders else None
         was_covered = os.path.isdir(name) and any(is_below(each, real) for each in self._done | self._named)
         yield
         added = self._entries[start:]
@@ -271,10 +271,8 @@ class Reader:
                 f"{tree.root.file}: does more than list local files; "
                 f"give this command the output of `kubectl kustomize {shlex.quote(tree.root.folder)}`"
             )
-        if self._fence and (reference := leaves(tree, self._fence)):
-            raise NotRenderedError(
-                f"{tree.root.folder}: refers to {quote(reference)}, outside {shown(self._fence.root)}"
-            )
+        if self._fence:
+            self._fence.require_tree(tree)
         tree.require_renderable(may_fetch=self._rules.may_fetch)
         if isinstance(made := self._built_ahead.get(tree), InputError):
             raise type(made)(f"{tree.root.folder}: {made}")
@@ -306,8 +304,8 @@ class Reader:
         name = display_name(path)
         if not is_named and os.path.exists(path) and not os.path.isfile(path):
             raise InputError(f"{name}: is not a regular file")
-        if not is_named and self._fence and not self._fence.holds(_identity(path)):
-            raise NotRenderedError(f"{name}: is a link that leads outside {shown(self._fence.root)}")
+        if not is_named and self._fence:
+            self._fence.require_file(path)
         documents = parse_documents(read_text(path), name)
         if not documents:
             self.skipped.append(Skip(name, f"{name}: is empty"))

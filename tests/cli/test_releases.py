@@ -626,11 +626,96 @@ def test_an_optional_secret_that_a_controller_makes_is_not_taken_for_absent(repo
         None,
     ],
 )
-def test_no_plain_kustomization_or_link_leads_out_of_a_git_checkout(repo, kustomized):
+def test_no_plain_kustomization_or_link_leads_out_of_a_repository(repo, kustomized, monkeypatch):
     private = dict.fromkeys(("ds.yaml", "a=ds.yaml"), daemon_set("private"))
     repo(private | {"kustomization.yaml": {"resources": ["ds.yaml"]}}, "private")
-    repo({".git/config": ""} | ({"k/kustomization.yaml": kustomized} if kustomized else {}))
+    repo({"k/kustomization.yaml": kustomized} if kustomized else {"README": ""})
     if not kustomized:
         os.symlink("../private/ds.yaml", "repo/a.yaml")
+    monkeypatch.chdir("repo")
+    for marker in "no-git", ".git":
+        os.mkdir(marker)
+        daemons, missed = read(".")
+        assert not daemons and "outside ." in missed
+
+
+def test_without_git_an_overlay_reaches_its_base_and_no_other_file(repo, monkeypatch):
+    repo(
+        {
+            "base/kustomization.yaml": {"resources": ["ds.yaml"]},
+            "base/ds.yaml": daemon_set("a", namespace="apps"),
+            "private.yaml": daemon_set("private"),
+            "overlays/prod/kustomization.yaml": {"resources": ["../../base"]},
+            "overlays/sly/kustomization.yaml": {"resources": ["../../private.yaml"]},
+        }
+    )
+    daemons, missed = read("repo/overlays")
+    assert list(daemons) == ["apps/a"] and "private.yaml" in missed and "outside repo/overlays" in missed
+    monkeypatch.chdir("repo/overlays/prod")
+    assert only(path=".")[0] == "apps/a"
+
+
+def plain(*paths):
+    return {
+        f"{path}.yaml": daemon_set(path.rpartition("/")[2].strip("."), namespace="apps") for path in paths
+    }
+
+
+@pytest.mark.parametrize(
+    ("ignores", "of_source", "deployed"),
+    [
+        ({}, "", "a b c d"),
+        ({".sourceignore": "# old\r\n/apps/old/\r\n"}, "", "a c ci d"),
+        ({".sourceignore": "/*\n!/apps/old/\n", "apps/.sourceignore": "!/a.yaml"}, "", "a b"),
+        ({"apps/.sourceignore": ".*\n"}, "a.yaml\n!.d.yaml", "b d"),
+    ],
+)
+def test_flux_deploys_hidden_files_but_not_those_that_its_source_ignores(repo, ignores, of_source, deployed):
+    own = source("GitRepository", "flux-system", GIT, ignore=of_source)
+    repo(plain("apps/a", "apps/old/b", "apps/.local/c", "apps/.d", "apps/.github/ci") | ignores)
+    repo(
+        {
+            "ks.yaml": [own, kustomization("apps", "./apps")],
+            "apps/old/kustomization.yaml": {"resources": ["b.yaml"]},
+        }
+    )
     daemons, missed = read()
-    assert not daemons and "outside repo" in missed
+    assert (sorted(daemons), missed) == ([f"apps/{each}" for each in deployed.split()], "")
+
+
+def test_a_kustomization_that_needs_an_ignored_file_fails_as_in_flux(repo):
+    repo(plain("apps/a") | {"apps/kustomization.yaml": {"resources": ["a.yaml"]}, ".sourceignore": "a.yaml"})
+    repo({"ks.yaml": kustomization("apps", "./apps")})
+    result = check()
+    assert result.exit_code == 2 and "Flux ignores repo/apps/a.yaml" in result.stderr
+
+
+def test_argo_cd_deploys_hidden_files_but_not_those_marked_to_be_skipped(repo):
+    marked = "# +argocd:skip-file-rendering\n" + yaml.dump(daemon_set("marked"))
+    repo(
+        plain("plain/.a")
+        | {"plain/b.yaml": marked, "app.yaml": application("a", {"repoURL": GIT, "path": "plain"})}
+    )
+    assert only()[0] == "apps/a"
+
+
+def test_what_goes_to_another_cluster_is_not_judged_with_this_ones(repo):
+    away = {"kubeConfig": {"secretRef": {"name": "edge"}}}
+    app = application("argo", {"repoURL": GIT, "path": "charts/cni"})
+    app["spec"]["destination"]["server"] = "https://kubernetes.default.svc"
+    repo(LOCAL | {"edge/nested.yaml": local_release("nested"), "hub.yaml": [app, local_release("hub")]})
+    repo({"a.yaml": [local_release("away", **away), kustomization("edge", "./edge", **away)]})
+    daemons, missed = read()
+    assert sorted(daemons) == ["apps/argo", "apps/hub"] and missed.count('another cluster, "edge"') == 2
+    assert check().exit_code == 3
+    assert check("--exclude", "HelmRelease/away", "--exclude", "DaemonSet/nested").exit_code == 0
+    alone = check("--exclude", "hub.yaml")
+    assert alone.exit_code == 0 and "apps/nested" in alone.stdout and 'cluster "edge"' in alone.stderr
+
+
+def test_what_flux_would_not_deploy_yet_is_judged_and_said(repo):
+    own = source("GitRepository", "flux-system", GIT, ref={"semver": ">=1"})
+    repo(LOCAL | {"a.yaml": [own, local_release(suspend=True)]})
+    result = check()
+    assert result.exit_code == 0 and "apps/cni" in result.stdout
+    assert "apps/cni is suspended" in result.stderr and 'Flux follows ">=1"' in result.stderr

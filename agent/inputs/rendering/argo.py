@@ -28,11 +28,12 @@ from agent.inputs.rendering.context import Context, spec_of
 from agent.inputs.rendering.flux import Edits, with_names
 from agent.inputs.rendering.release import ChartFile, Release, RemoteChart, chart_in, escape_commas
 from agent.inputs.rendering.unknowns import require_known
-from agent.inputs.text import decode
+from agent.inputs.text import MAX_FILE_BYTES, decode, glance
 from agent.inputs.unpacking import Manifest
 from agent.inputs.unrendered import CHART_FILE
 
 _OVERRIDES = ".argocd-source"
+_SKIP_MARK = "+argocd:skip-file-rendering"
 # Only the server can tell a tag from a branch. These are versions, ranges of them, and commits.
 _PINNED = re.compile(r"(?!refs/heads/).*\d\.[\d*x].*|refs/tags/.+|v\d+|[<>=~^*].*|[0-9a-f]{7,40}")
 _FOLLOWED = {"version", "patches", "images", "components", "namespace", "namePrefix", "nameSuffix"}
@@ -115,11 +116,11 @@ def trees(manifest: Manifest, context: Context, checkout: Checkout, exclude: Seq
             if (folder := _plain_folder(source, checkout)) and not checkout.excludes(folder, exclude):
                 own = kustomization_in(shown(folder))
                 found.append(
-                    _edited(own, source)
+                    Tree(_edited(own, source))
                     if own
                     else _listed(shown(folder), source.directory, checkout, exclude)
                 )
-    return list(map(Tree, found))
+    return found
 
 
 def namespace_of(manifest: Manifest) -> str:
@@ -163,16 +164,20 @@ def _image(text: object) -> dict[str, str]:
     return {key: value for key, value in fields.items() if value}
 
 
-def _listed(folder: str, wanted: _Directory, checkout: Checkout, exclude: Sequence[str]) -> Kustomization:
-    files = filter(may_hold_object, list_folder(folder, exclude, root=checkout.root).files)
-    resources = [
-        f"./{name}"
-        for name in (os.path.relpath(each, folder) for each in files)
-        if (wanted.recurse or "/" not in name)
+def _listed(folder: str, wanted: _Directory, checkout: Checkout, exclude: Sequence[str]) -> Tree:
+    files = filter(may_hold_object, list_folder(folder, exclude, root=checkout.root, with_hidden=True).files)
+    names = {
+        each: name
+        for each in files
+        if ("/" not in (name := os.path.relpath(each, folder)) or wanted.recurse)
         and _matches(name, wanted.include or "*")
         and not _matches(name, wanted.exclude)
-    ]
-    return Kustomization(os.path.join(folder, FILE_NAMES[0]), {"resources": resources})
+    }
+    skipped = {each for each in names if _SKIP_MARK in (glance(each, MAX_FILE_BYTES) or "")}
+    resources = [f"./{name}" for each, name in names.items() if each not in skipped]
+    tree = Tree(Kustomization(os.path.join(folder, FILE_NAMES[0]), {"resources": resources}))
+    tree.passed_over = set(map(os.path.realpath, skipped))
+    return tree
 
 
 def _matches(name: str, pattern: str) -> bool:

@@ -70,7 +70,7 @@ def checkout_of(given: str, manifests: Iterable[Manifest]) -> Checkout:
     """`given` is a folder. It may be a repository, a part of one, or an export that lies in another one."""
     start = Path(os.path.realpath(given))
     above = [start, *start.parents]
-    top = _top_of(start)
+    top = top_of(start)
     specs = (msgspec.json.encode(each.data.get("spec")).decode() for each in manifests)
     paths = {path.lstrip("/") for spec in specs for path in _PATH.findall(spec)}
 
@@ -85,12 +85,7 @@ def checkout_of(given: str, manifests: Iterable[Manifest]) -> Checkout:
     return Checkout(str(root), str(root if top else start), _remotes(root))
 
 
-def git_checkout_around(folder: str) -> Checkout | None:
-    top = _top_of(Path(os.path.realpath(folder)))
-    return Checkout(str(top), str(top)) if top else None
-
-
-def _top_of(start: Path) -> Path | None:
+def top_of(start: Path) -> Path | None:
     return next((each for each in (start, *start.parents) if (each / ".git").exists()), None)
 
 

@@ -37,6 +37,7 @@ class Source(Wire, frozen=True):
     url: str = ""
     insecure: bool = False
     ref: Revision = Revision()
+    ignore: str = ""
 
 
 class CommonMetadata(Wire, frozen=True):
@@ -102,20 +103,31 @@ def source_of(reference: Reference, namespace: str, context: Context) -> Source:
     )
 
 
-def local_path(reference: Reference, path: str, namespace: str, context: Context, checkout: Checkout) -> str:
-    """The real path of what a source holds, if that source is this repository."""
-    if reference.name != _OWN_SOURCE:
-        if reference.kind != "GitRepository":
-            raise NotRenderedError(
-                f"it takes {quote(path or '.')} from the {reference.kind} {quote(reference.name)}, "
-                f"which is not {shown(checkout.root)}"
-            )
-        try:
-            source = source_of(reference, namespace, context)
-        except AbsentError:
-            source = Source()
+def local_source(
+    reference: Reference, path: str, namespace: str, context: Context, checkout: Checkout
+) -> Source:
+    """Raises unless the source is this repository. One that the files lack is taken to have no settings."""
+    is_own = reference.name == _OWN_SOURCE
+    if not is_own and reference.kind != "GitRepository":
+        raise NotRenderedError(
+            f"it takes {quote(path or '.')} from the {reference.kind} {quote(reference.name)}, "
+            f"which is not {shown(checkout.root)}"
+        )
+    try:
+        source = source_of(reference, namespace, context)
+    except AbsentError:
+        source = Source()
+    except NotRenderedError:
+        # Each cluster of a repository has its own form of this source.
+        if not is_own:
+            raise
+        source = Source()
+    named = "" if source.ref.name.startswith("refs/heads/") else source.ref.name
+    pinned = source.ref.commit or named or source.ref.semver or source.ref.tag
+    if not is_own:
         checkout.require_source(source.url, path)
-        named = "" if source.ref.name.startswith("refs/heads/") else source.ref.name
-        if pinned := source.ref.commit or named or source.ref.semver or source.ref.tag:
+        if pinned:
             raise NotRenderedError(f"its source is pinned to {quote(pinned)}, and not to this checkout")
-    return checkout.find(path)
+    elif pinned and reference.kind == "GitRepository":
+        context.notes.append(f"Flux follows {quote(pinned)}; this checkout is judged as its next revision")
+    return source

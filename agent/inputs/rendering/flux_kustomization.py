@@ -6,11 +6,12 @@ from typing import Any
 
 from agent.core.errors import quote
 from agent.core.model.wire import Wire
-from agent.inputs.folders import is_below, list_folder, may_hold_object
+from agent.inputs.folders import Contents, is_below, list_folder, may_hold_object
 from agent.inputs.kustomize import FILE_NAMES, Kustomization, NotRenderedError, Tree, kustomization_in
 from agent.inputs.rendering.checkout import Checkout, shown
 from agent.inputs.rendering.context import AbsentError, Context, MadeInClusterError, spec_of
-from agent.inputs.rendering.flux import CommonMetadata, Edits, Reference, local_path, with_names
+from agent.inputs.rendering.flux import CommonMetadata, Edits, Reference, local_source, with_names
+from agent.inputs.rendering.source_ignore import SourceIgnore
 from agent.inputs.rendering.substitution import Variables
 from agent.inputs.rendering.unknowns import require_known
 from agent.inputs.unpacking import Manifest
@@ -39,12 +40,19 @@ def trees(manifest: Manifest, context: Context, checkout: Checkout, exclude: Seq
     """The kustomization at its path, with its edits."""
     spec = spec_of(manifest, Spec)
     require_known([spec.path, spec.target_namespace, list(spec.components)])
-    folder = local_path(spec.source_ref, spec.path, context.namespace_of(manifest), context, checkout)
-    if not os.path.isdir(folder):
+    source = local_source(spec.source_ref, spec.path, context.namespace_of(manifest), context, checkout)
+    if not os.path.isdir(folder := checkout.find(spec.path)):
         raise NotRenderedError(f"its path {quote(spec.path)} is no folder in {shown(checkout.root)}")
     if checkout.excludes(folder, exclude):
         return []
-    found = kustomization_in(shown(folder)) or _generated(shown(folder), checkout.root, exclude)
+    ignore, ignored = SourceIgnore(checkout, source.ignore), set[str]()
+    found = kustomization_in(shown(folder))
+    if not found or ignore.leaves_out(found.file):
+        contents = list_folder(shown(folder), exclude, root=checkout.root, with_hidden=True)
+        ignored = set(
+            filter(ignore.leaves_out, (*contents.files, *(each.file for each in contents.kustomizations)))
+        )
+        found = _generated(shown(folder), contents, ignored)
     components = [
         each
         for each in spec.components
@@ -53,18 +61,22 @@ def trees(manifest: Manifest, context: Context, checkout: Checkout, exclude: Seq
     data = with_names(
         spec.added_to(found.data), spec.target_namespace, spec.name_prefix, spec.name_suffix, components
     )
-    return [Tree(Kustomization(found.file, data, found.flaw))]
+    tree = Tree(Kustomization(found.file, data, found.flaw))
+    lost = filter(ignore.leaves_out, sorted(tree.files - {os.path.realpath(found.file)}))
+    tree.flaws += [f"Flux ignores {shown(each)}, which a kustomization needs" for each in lost]
+    tree.passed_over = set(map(os.path.realpath, ignored))
+    return [tree]
 
 
-def _generated(folder: str, root: str, exclude: Sequence[str]) -> Kustomization:
+def _generated(folder: str, found: Contents, ignored: set[str]) -> Kustomization:
     """Without a kustomization, Flux takes every YAML file, and each folder that has one as a whole."""
-    found = list_folder(folder, exclude, root=root)
-    bases = [each.folder for each in found.kustomizations if not each.is_component]
-    files = [each for each in found.files if each.endswith((".yaml", ".yml")) and may_hold_object(each)]
+    own = [each for each in found.kustomizations if each.file not in ignored]
+    bases = [each.folder for each in own if not each.is_component]
+    files = [each for each in found.files if each.endswith((".yaml", ".yml")) and each not in ignored]
     outermost = (
         each
-        for each in (*files, *bases)
-        if not any(is_below(each, one.folder) for one in found.kustomizations)
+        for each in (*filter(may_hold_object, files), *bases)
+        if not any(is_below(each, one.folder) for one in own)
     )
     resources = sorted(f"./{os.path.relpath(each, folder)}" for each in outermost)
     return Kustomization(os.path.join(folder, FILE_NAMES[0]), {"resources": resources})

@@ -10,7 +10,7 @@ from agent.core.model.wire import Json, Wire
 from agent.inputs.kustomize import NotRenderedError
 from agent.inputs.rendering.checkout import Checkout
 from agent.inputs.rendering.context import AbsentError, Context, spec_of
-from agent.inputs.rendering.flux import SOURCES, CommonMetadata, Edits, Reference, local_path, source_of
+from agent.inputs.rendering.flux import SOURCES, CommonMetadata, Edits, Reference, local_source, source_of
 from agent.inputs.rendering.pruning import ORIGIN
 from agent.inputs.rendering.release import ChartFile, Release, RemoteChart, chart_in
 from agent.inputs.rendering.unknowns import require_known
@@ -113,10 +113,8 @@ def _chart(
         version = "" if wanted.version == "*" else wanted.version
         chart = chart_in(source.url, wanted.chart, version, plain_http=source.insecure)
         return chart, tuple(ChartFile(name, wanted.ignore_missing_values_files) for name in names)
-    folder, paths = (
-        local_path(wanted.source_ref, wanted.chart, namespace, context, checkout),
-        list(map(checkout.find, names)),
-    )
+    local_source(wanted.source_ref, wanted.chart, namespace, context, checkout)
+    folder, paths = checkout.find(wanted.chart), list(map(checkout.find, names))
     context.used |= {folder, *paths}
     return folder, tuple(
         checkout.read(each)

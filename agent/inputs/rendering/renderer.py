@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from agent.core.errors import InputError, printable
+from agent.core.errors import InputError, printable, quote
 from agent.core.kinds.all import KINDS
 from agent.core.objects.node import NODE_KIND
 from agent.core.objects.pod import POD_KIND
@@ -19,7 +19,16 @@ from agent.core.results.reasons import name_some
 from agent.inputs import unrendered
 from agent.inputs.documents import Document, parse_documents
 from agent.inputs.kustomize import NotRenderedError, Tree
-from agent.inputs.rendering import argo, builds, flux_kustomization, flux_release, helm, k3s, pruning
+from agent.inputs.rendering import (
+    argo,
+    builds,
+    destinations,
+    flux_kustomization,
+    flux_release,
+    helm,
+    k3s,
+    pruning,
+)
 from agent.inputs.rendering.charts import Charts, NoHelmError, NotFetchedError, about, unpacked
 from agent.inputs.rendering.checkout import Checkout
 from agent.inputs.rendering.context import Context, spec_of
@@ -59,6 +68,8 @@ class Entry(msgspec.Struct, frozen=True):
     is_built: bool = False
     # How many Kustomizations and releases led to it.
     depth: int = 0
+    # Where the last of them deploys it.
+    cluster: str = ""
 
 
 class LocalChart(msgspec.Struct, frozen=True):
@@ -85,6 +96,7 @@ class Renderer:
         # Of the releases that were rendered in full, and whose upgrade deletes what they no longer bring.
         self.brought: dict[str, list[Manifest]] = {}
         self._incomplete: set[str] = set()
+        self._clusters: set[tuple[str, str]] = set()
         # Real paths: of the files, kustomizations and charts that a Kustomization or a release uses.
         self.used: set[str] = set()
 
@@ -101,6 +113,7 @@ class Renderer:
         self._expand()
         self._render_alone([each for each in charts if os.path.realpath(each.path) not in self.used])
         self._expand()
+        self._keep_one_cluster()
         self.brought = {key: made for key, made in self.brought.items() if key not in self._incomplete}
         self.skipped += k3s.lone_configs([each.manifest for each in self._entries], self._rules)
         self._workshop.cache.trim()
@@ -112,6 +125,18 @@ class Renderer:
         if self._unknown:
             self._note(f"variables whose values are not known: {name_some(sorted(self._unknown), 20)}")
         return self._entries
+
+    def _keep_one_cluster(self) -> None:
+        judged = destinations.judged_cluster((each.manifest, each.cluster) for each in self._entries)
+        if judged != destinations.OWN:
+            self._note(f"the DaemonSets go to the cluster {quote(judged)}, so that is taken for this one")
+        here = ("", judged)
+        elsewhere = [(each.manifest, each.cluster) for each in self._entries if each.cluster not in here]
+        self.skipped += destinations.skips_for(
+            each for each in elsewhere if not self._rules.excludes(each[0].kind, each[0].name)
+        )
+        self._entries = [each for each in self._entries if each.cluster in here]
+        self._incomplete |= {key for key, cluster in self._clusters if cluster not in here}
 
     def _expand(self) -> None:
         # A release may take its values from any folder that is deployed, so those come first.
@@ -125,7 +150,7 @@ class Renderer:
         due = []
         for entry in (each for each in self._entries if each.manifest.type in types):
             manifest = entry.manifest
-            if not _is_new(manifest, seen) or self._rules.excludes(manifest.kind, manifest.name):
+            if not _is_new(entry, seen) or self._rules.excludes(manifest.kind, manifest.name):
                 continue
             if entry.depth < _MAX_DEPTH:
                 due.append(entry)
@@ -155,7 +180,9 @@ class Renderer:
 
     def _build_each(self, due: list[Entry]) -> list[tuple[Entry, list[Manifest]]]:
         done = []
-        results = self._in_parallel(partial(self._build, context=self._context()), due, "following folders")
+        context = self._context()
+        results = self._in_parallel(partial(self._build, context=context), due, "following folders")
+        self._note(*sorted(context.notes))
         for entry, result in zip(due, results, strict=True):
             if isinstance(result, InputError):
                 self._fail(
@@ -165,7 +192,7 @@ class Renderer:
             # The one that Flux starts from is among its own objects, and may be patched there.
             first = entry.manifest
             own = [each for each in result if (each.type, str(each)) == (first.type, str(first))]
-            if own and entry.depth == 0 and _is_new(own[0], self._followed):
+            if own and entry.depth == 0 and _is_new(replace(entry, manifest=own[0]), self._followed):
                 done += self._build_each([replace(entry, manifest=own[0], depth=1)])
             else:
                 done.append((entry, result))
@@ -183,7 +210,7 @@ class Renderer:
             entry.manifest, context, entry.checkout, self._rules.exclude
         ):
             builds.require_inside(tree, entry.checkout)
-            self.used.update(tree.files, tree.members)
+            self.used.update(tree.files, tree.members, tree.passed_over)
             tree.require_renderable(may_fetch=self._rules.may_fetch)
             if tree.only_lists:
                 paths = map(os.path.normpath, tree.listed_files())
@@ -226,8 +253,7 @@ class Renderer:
             except InputError as error:
                 self._fail(entry, error)
         self.used |= context.used
-        for note in context.notes:
-            self._note(note)
+        self._note(*context.notes)
         results = self._template_all(
             [(release, entry.checkout, entry.manifest.document.file) for entry, release in jobs]
         )
@@ -317,8 +343,13 @@ class Renderer:
         return [each.result() for each in futures]
 
     def _add(self, parent: Entry, manifests: Iterable[Manifest]) -> None:
+        release = parent.manifest
+        cluster = destinations.destination_of(release, parent.cluster)
+        self._clusters.add((self._key(release), cluster))
+        if (release.data.get("spec") or {}).get("suspend") is True:
+            self._note(f"{release} is suspended, and is judged as it will be once it is resumed")
         for each in manifests:
-            entry = replace(parent, manifest=each, is_built=True, depth=parent.depth + 1)
+            entry = replace(parent, manifest=each, is_built=True, depth=parent.depth + 1, cluster=cluster)
             try:
                 if each.type in _READ_BY_CHECKS and not self._rules.excludes(each.kind, each.name):
                     require_known_object(each.data)
@@ -327,8 +358,8 @@ class Renderer:
             else:
                 self._entries.append(entry)
 
-    def _note(self, message: str) -> None:
-        self.skipped.append(Skip("", printable(message)))
+    def _note(self, *messages: str) -> None:
+        self.skipped += [Skip("", printable(each)) for each in messages]
 
     def _fail(self, entry: Entry, error: InputError, impact: Impact = Impact.UNJUDGED) -> None:
         manifest = entry.manifest
@@ -349,8 +380,11 @@ def _cause(error: Exception) -> str:
     return {NotFetchedError: Cause.REMOTE, NoHelmError: Cause.NO_HELM}.get(type(error), str(error))  # type: ignore[arg-type]
 
 
-def _is_new(each: Manifest, seen: set[bytes]) -> bool:
-    key = msgspec.json.encode((each.type, each.namespace, each.name, each.data.get("spec")), order="sorted")
+def _is_new(entry: Entry, seen: set[bytes]) -> bool:
+    each, cluster = entry.manifest, entry.cluster or destinations.OWN
+    key = msgspec.json.encode(
+        (cluster, each.type, each.namespace, each.name, each.data.get("spec")), order="sorted"
+    )
     is_new = key not in seen
     seen.add(key)
     return is_new
@@ -416,7 +450,7 @@ def claims(entries: Sequence[Entry], rules: Rules) -> tuple[dict[str, set[str]],
         with contextlib.suppress(InputError):
             for tree in _FOLDERS[manifest.type](manifest, context, entry.checkout, rules.exclude):
                 builds.require_inside(tree, entry.checkout)
-                claimed.setdefault(tree.root.folder, set()).update(tree.files)
+                claimed.setdefault(tree.root.folder, set()).update(tree.files, tree.passed_over)
                 roots += [entry] * (os.path.realpath(manifest.document.file) in tree.files)
     return claimed, roots
 

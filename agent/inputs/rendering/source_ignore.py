@@ -1,0 +1,58 @@
+"""The files of a repository that Flux's source-controller does not hand on."""
+
+import os
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pathspec import PathSpec
+
+from agent.core.errors import InputError
+from agent.inputs.rendering.checkout import Checkout, shown
+from agent.inputs.text import decode
+
+_FILE = ".sourceignore"
+# Those of Flux's defaults that may hold YAML. Any pattern of the user's takes the place of them all.
+_DEFAULTS = """
+    .github/ .circleci/ .travis.yml .gitlab-ci.yml appveyor.yml .drone.yml cloudbuild.yaml
+    codeship-services.yml codeship-steps.yml .goreleaser.yml .sops.yaml .flux.yaml
+"""
+
+
+class SourceIgnore:
+    def __init__(self, checkout: Checkout, of_source: str) -> None:
+        """`of_source` is the source's own `ignore`, which wins over every file."""
+        self._checkout, self._root = checkout, Path(checkout.root)
+        self._of_source = _patterns(of_source, "its source's ignore")
+        self._defaults = _patterns("\n".join(_DEFAULTS.split()), "")
+        self._in_folder = cache(self._read)
+
+    def leaves_out(self, path: str) -> bool:
+        """Unlike in Git, the last pattern that matches counts even below a folder that is left out."""
+        file = Path(os.path.realpath(path))
+        if not file.is_relative_to(self._root):
+            return False
+        layers = [(self._root, self._of_source), *((each, self._in_folder(each)) for each in file.parents)]
+        for folder, patterns in [each for each in layers if each[1]] or [(self._root, self._defaults)]:
+            below = file.relative_to(folder)
+            forms = (str(below), *(f"{each}{end}" for each in below.parents[:-1] for end in ("", "/")))
+            if matches := {
+                each.index: each.include for each in map(patterns.check_file, forms) if each.index is not None
+            }:
+                return bool(matches[max(matches)])
+        return False
+
+    def _read(self, folder: Path) -> PathSpec[Any]:
+        path = str(folder / _FILE)
+        is_there = (
+            folder.is_relative_to(self._root) and self._checkout.holds(str(folder)) and os.path.isfile(path)
+        )
+        return _patterns(decode(self._checkout.read(path), shown(path)) if is_there else "", shown(path))
+
+
+def _patterns(text: str, name: str) -> PathSpec[Any]:
+    lines = (each for each in text.splitlines() if each.strip() and not each.startswith("#"))
+    try:
+        return PathSpec.from_lines("gitignore", lines)
+    except ValueError as error:
+        raise InputError(f"{name}: {error}") from None
