@@ -25,7 +25,7 @@ from agent.core.objects.runtime_class import RUNTIME_CLASS_KIND, RuntimeClass
 from agent.core.objects.saved_machine import MACHINE_KIND
 from agent.inputs.built_in_profiles import load_built_in_profiles
 from agent.inputs.rules import Impact, Rules, Skip, folded
-from agent.inputs.saved import SavedCluster, is_saved
+from agent.inputs.saved import SNAPSHOT, SavedCluster, is_saved
 from agent.inputs.text import encodable
 from agent.inputs.unpacking import Manifest as Manifest
 from agent.inputs.unrendered import RENDERED
@@ -242,7 +242,6 @@ def _near_miss_of_other_kind(manifest: Manifest) -> FieldError | None:
     group, kind = manifest.type
     letters = "".join(filter(str.isalpha, unicodedata.normalize("NFKC", kind)))
     siblings = {name: each.name for each in KINDS if each.group == group for name in (each.name, each.plural)}
-    siblings |= {name: name for its_group, name in RENDERED if its_group == group and name != kind}
     if meant := closest(letters, siblings, 0.9):
         return FieldError(("kind",), f"{quote(kind)} is not a kind; did you mean {siblings[meant]}?")
     for known in (each for each in KINDS if each.name == kind and each not in _GUARDED):
@@ -271,7 +270,12 @@ def _refuse_near_miss(manifest: Manifest) -> None:
         if group == known_group and kind != known_kind and alike:
             raise FieldError(("kind",), f"{quote(kind)} is not a kind; did you mean {known_kind}?")
     if group == keys.GROUP and manifest.type not in _KINDS:
-        meant = closest(kind, [each.name for each in KINDS if each.group == group]) or POOL_KIND.name
+        own = [name for its_group, name in (*_KINDS, SNAPSHOT) if its_group == group]
+        meant = closest(kind, own) or POOL_KIND.name
+    else:
+        releases = [name for its_group, name in RENDERED if its_group == group and name != kind]
+        meant = closest(unicodedata.normalize("NFKC", kind), releases, 0.9) or ""
+    if meant:
         raise FieldError(("kind",), f"{quote(kind)} is not a kind; did you mean {meant}?")
 
 

@@ -357,7 +357,7 @@ class Reader:
     def _note_joined(self, document: Document) -> None:
         for kind, line in document.overwritten_kinds():
             message = f'{document.file}:{line}: the {kind} above is lost; put "---" between the two objects'
-            if kind.removesuffix("List") in ("", *unrendered.JUDGED):
+            if kind.removesuffix("List") in ("", *unrendered.JUDGED_OR_RELEASE):
                 raise InputError(message)
             self.skipped.append(Skip(document.file, message))
 

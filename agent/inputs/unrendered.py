@@ -40,11 +40,13 @@ _COMMANDS = {
     APPLICATION: "argocd app manifests {name}",
     ("argoproj.io", "ApplicationSet"): "argocd appset generate {file} -o yaml",
 }
+# Losing one of these changes the answer, since a release may bring DaemonSets.
+JUDGED_OR_RELEASE = JUDGED | {name for _, name in (*RENDERED, *_COMMANDS)} | {"HelmChartConfig"}
 
 
 def may_hold_judged_kind(text: str) -> bool:
     """For text that cannot be parsed. In doubt, it may."""
-    judged = {name.lower() for name in JUDGED}
+    judged = {name.lower() for name in JUDGED_OR_RELEASE}
     kinds = _KIND.findall(text)
     if any(
         placeholder or not name or name.lower().removesuffix("list") in judged for name, placeholder in kinds

@@ -465,7 +465,19 @@ def test_argo_cds_folders_and_kustomizations_are_followed(repo):
 
 def test_a_misspelled_release_is_not_lost_in_silence(repo):
     repo({"a.yaml": [local_release() | {"kind": "Helmrelease"}, daemon_set("a")]})
-    assert "did you mean HelmRelease?" in check().stderr
+    result = check()
+    assert result.exit_code == 2 and "did you mean HelmRelease?" in result.stderr
+
+
+@pytest.mark.parametrize("kind", ["HelmRelease", "Kustomization", "Application", "HelmChartConfig"])
+@pytest.mark.parametrize(
+    ("rest", "cause"),
+    [("metadata:\n\tname: a\n", "not tabs"), ("metadata: {}\nkind: Secret\nmetadata: {}\n", "above is lost")],
+)
+def test_a_release_in_a_broken_file_is_no_yes(repo, kind, rest, cause):
+    repo({"a.yaml": daemon_set("a"), "release.yaml": f"apiVersion: v1\nkind: {kind}\n{rest}"})
+    result = check()
+    assert result.exit_code == 2 and cause in result.stderr
 
 
 def test_generated_values_components_and_linked_bases_reach_a_release(repo):
