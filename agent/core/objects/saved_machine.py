@@ -6,13 +6,13 @@ import msgspec
 from msgspec.structs import replace
 
 from agent.core import keys
-from agent.core.errors import FieldError, did_you_mean, quote
+from agent.core.errors import FieldError, closest, did_you_mean, quote, require_choice
 from agent.core.model import shape
 from agent.core.model.fact_values import ARCH_LABELS, require_machine_label
 from agent.core.model.machine import HostFindings, Machine, machine_of
 from agent.core.model.names import require_name, to_label_value
 from agent.core.model.quantity import Quantity, parse_resource_list
-from agent.core.model.questions import Topic
+from agent.core.model.questions import HIDDEN, NO, UNREADABLE, YES, ModuleState, PathState, Propagation, Topic
 from agent.core.model.saved_answers import answers_from
 from agent.core.model.taints import require_valid_taints
 from agent.core.model.wire import Json, Metadata, Node, NodeInfo, NodeSpec, NodeStatus, Taint, Wire
@@ -20,6 +20,15 @@ from agent.core.objects.kind import Kind
 
 FORMAT_VERSION = 1
 SIZES = ("cpu", "memory", "pods", "ephemeral-storage")
+# The other topics are answered with a value.
+_WORDS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys((Topic.BTF, Topic.CONFIG, Topic.PROGRAM, Topic.SECURITY_MODULE), (YES, NO)),
+    Topic.MODULE: tuple(ModuleState),
+    Topic.PATH: tuple(PathState),
+    Topic.PROPAGATION: tuple(Propagation),
+}
+# What people write for an answer: the words of any topic, a boolean, or a kernel config's letter.
+_LIKELY_WORDS = {"true", "false", "y", "m", "n"}.union(*_WORDS.values())
 
 
 class MachineSpec(Wire, frozen=True):
@@ -105,11 +114,14 @@ def _parse(data: Json) -> SavedMachine:
         if not (name in SIZES or "/" in name or name.startswith("hugepages-")):
             raise FieldError(("spec", "allocatable", name), f"is not a resource{did_you_mean(name, SIZES)}")
     topics = list(map(str, Topic))
-    for question in saved.spec.answers:
-        # A later release may ask about more, so only a near miss is an error.
+    for question, answer in saved.spec.answers.items():
+        # A later release may ask about more and have more answers, so only a near miss is an error.
         topic = question.partition(":")[0]
         if topic not in topics and (hint := did_you_mean(topic, topics)):
             raise FieldError(("spec", "answers", question), f"asks about {quote(topic)}{hint}")
+        words = (*_WORDS.get(topic, (answer,)), HIDDEN, UNREADABLE)
+        if answer not in words and closest(answer, _LIKELY_WORDS, 0.8):
+            require_choice(("spec", "answers", question), answer, words)
     return saved
 
 
