@@ -4,11 +4,10 @@ import base64
 import contextlib
 import os
 
-import msgspec
-
-from agent.core.errors import InputError
+from agent.core.errors import FieldError, InputError
+from agent.core.model import shape
 from agent.core.model.names import is_object_name
-from agent.core.model.wire import Json
+from agent.core.model.wire import Json, Wire
 from agent.host.distributions import KUBEADM, KUBECONFIGS, find_kubeconfig
 from agent.host.kubelet_name import read_kubelet_name
 from agent.host.root import HostRoot
@@ -22,19 +21,24 @@ _PEM_FIELDS = ("certificate-authority", "client-certificate", "client-key")
 _NAME_EXTENSION = "nodemuster.io/node"
 
 
-class _MetaServer(msgspec.Struct):
+class _MetaServer(Wire, frozen=True):
     enable: bool = False
     server: str = "127.0.0.1:10550"
 
 
-class _Module(msgspec.Struct, rename="camel"):
+class _Module(Wire, frozen=True):
     hostname_override: str = ""
-    meta_server: _MetaServer | None = None
+    meta_server: _MetaServer = _MetaServer()
 
 
-class _EdgeCore(msgspec.Struct, rename="camel"):
-    feature_gates: dict[str, bool] | None = None
-    modules: dict[str, _Module | None] = {}
+class _Modules(Wire, frozen=True):
+    edged: _Module = _Module()
+    meta_manager: _Module = _Module()
+
+
+class _EdgeCore(Wire, frozen=True):
+    feature_gates: dict[str, bool] = {}
+    modules: _Modules = _Modules()
 
 
 def self_contained(settings: Settings, sources: list[str]) -> Json:
@@ -97,16 +101,16 @@ def _inlined(entry: Json) -> Json:
 def _meta_server(data: Json, path: str) -> tuple[Json, str | None]:
     """The cluster and the Node's name. The rest stays behind: it holds the token for joining."""
     try:
-        config = msgspec.convert(data, _EdgeCore)
-    except msgspec.ValidationError as error:
+        config = shape.pick(data, _EdgeCore)
+    except FieldError as error:
         raise InputError(f"{path}: is not KubeEdge's config: {error}") from None
-    edged, manager = (config.modules.get(name) or _Module() for name in ("edged", "metaManager"))
-    if not (manager.meta_server and manager.meta_server.enable):
+    edged, manager = config.modules.edged, config.modules.meta_manager
+    if not manager.meta_server.enable:
         raise InputError(
             f"{path}: KubeEdge's MetaServer is off, and this node has no other way to the API server; "
             "set modules.metaManager.metaServer.enable to true, and restart edgecore"
         )
-    if (config.feature_gates or {}).get("requireAuthorization"):
+    if config.feature_gates.get("requireAuthorization"):
         raise InputError(
             f"{path}: with requireAuthorization, KubeEdge's MetaServer takes only a pod's token; "
             "use the DaemonSet"

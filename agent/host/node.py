@@ -1,5 +1,7 @@
 """This host as the Node that a kubelet would register for it."""
 
+import re
+
 from msgspec.structs import replace
 
 from agent.core import keys
@@ -61,4 +63,6 @@ def node_name_for(settings: Settings) -> str:
 
 def read_hostname(root: HostRoot) -> str:
     """As the kubelet names its Node by default."""
-    return (root.text("proc/sys/kernel/hostname") or root.text("etc/hostname") or _UNNAMED).lower()
+    text = root.text("proc/sys/kernel/hostname") or root.text("etc/hostname") or ""
+    # hostname(5) allows comment lines.
+    return re.sub(r"(?m)^\s*#.*", "", text).strip().lower() or _UNNAMED

@@ -86,6 +86,11 @@ def test_kubeedge_gives_its_meta_server_and_the_name_but_not_its_token(hand_over
     assert "for-joining" not in (tmp_path / copy).read_text()
 
 
+def test_a_key_of_kubeedge_with_nothing_after_it_has_its_default(hand_over):
+    text = edgecore({"metaServer": {"enable": True, "server": None}}).replace('"Site-7"', "null")
+    assert profile_in(hand_over({"kubelet.conf": text})).cluster == {"server": "http://127.0.0.1:10550"}
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [

@@ -40,3 +40,8 @@ def test_the_certificate_outranks_the_host_name_and_the_config_outranks_both(tmp
     write(root, {path: issue(f"system:node:{FQDN}")})
     assert node_name_for(Settings(host_root=root)) == FQDN
     assert node_name_for(Settings(host_root=root, node_name="given")) == "given"
+
+
+def test_comments_in_the_host_name_file_are_no_part_of_the_name(tmp_path):
+    root = write(tmp_path, {"etc/hostname": "# Set by the installer\r\n\r\nPi-1\r\n# old: pi\r\n"})
+    assert node_name_for(Settings(host_root=str(root))) == "pi-1"
