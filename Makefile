@@ -51,7 +51,7 @@ bench: $(READY)
 chart: $(READY)
 	$(BIN)/python configs/helm/generate.py
 
-# The files of a release. docs/releasing.md says what each needs.
+# The files of a release. docs/development.md says what each needs.
 DIST ?= dist
 VERSION = $(shell sed -n 's/^__version__ = "\(.*\)"$$/\1/p' agent/__init__.py)
 HELM ?= helm

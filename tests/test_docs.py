@@ -12,7 +12,7 @@ PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
 
 
 def test_the_documented_reason_codes_are_the_real_ones():
-    rows = re.findall(r"(?m)^\| (`.*?) \|", (PROJECT / "docs/reasons.md").read_text())
+    rows = re.findall(r"(?m)^(?:\| )?(`[^|\n]*)", (PROJECT / "docs/reasons.md").read_text())
     assert sorted(re.findall(r"`(\w+)`", " ".join(rows))) == sorted(Code)
 
 

@@ -1,4 +1,4 @@
-# Builds every file of a release with the targets in docs/releasing.md. A tag also gets a draft release.
+# Builds every file of a release with the targets in docs/development.md. A tag also gets a draft release.
 name: release
 on:
   push:

@@ -1,4 +1,4 @@
-# The agents and the aggregator. Set the image, and add components/, in an overlay: see docs/kustomize.md.
+# The agents and the aggregator. Set the image, and add components/, in an overlay: see docs/install.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

@@ -91,7 +91,7 @@ def test_it_has_a_memory_limit_unless_it_watches_all_pods_or_the_user_sizes_it(h
 
 
 def test_the_documented_values_reach_it(helm):
-    values = documented("aggregator", "helm.md")
+    values = documented("aggregator", "aggregator.md")
     own = {"env": [{"name": "DOCKER_CONFIG", "value": "/ours"}]}
     rendered = helm.objects({"aggregator": values | own})
     [mirror] = values["reports"]["mirrors"]
@@ -105,7 +105,7 @@ def test_the_documented_values_reach_it(helm):
 
 
 def test_the_documented_patch_reaches_it_with_and_without_the_component(kustomize):
-    patches = documented("patches", section="The aggregator")
+    patches = documented("patches", "aggregator.md")
     for components in ((), ("aggregator",)):
         rendered = kustomize(*components, patches=patches)
         args = container_of(rendered)["args"]

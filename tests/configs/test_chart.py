@@ -205,9 +205,7 @@ def test_a_key_with_nothing_under_it_is_empty(helm):
 
 
 def test_the_commands_read_the_documented_values(helm, tmp_path):
-    values = {
-        key: documented(key, "helm.md") for key in ("image", "config", "allowedTaints", "pools", "profiles")
-    }
+    values = {key: documented(key) for key in ("image", "config", "allowedTaints", "pools", "profiles")}
     (tmp_path / "all.yaml").write_text(helm.template(values).stdout)
     files = load([str(tmp_path / "all.yaml")])
     assert allowed_taints_in(files) == ("nodemuster.io/", *values["allowedTaints"])

@@ -24,5 +24,6 @@ def test_it_passes_actionlint():
 def test_it_calls_the_targets_that_the_manual_gives_a_person():
     steps = [step for job in yaml.safe_load(WORKFLOW.read_text())["jobs"].values() for step in job["steps"]]
     called = {found[1] for step in steps if (found := re.match(r"make (\S+)", step.get("run", "")))}
-    assert called == set(re.findall(r"(?m)^\| `make (\S+?)`", (PROJECT / "docs/releasing.md").read_text()))
+    manual = (PROJECT / "docs/development.md").read_text().partition("## Building a release")[2]
+    assert called == set(re.findall(r"(?m)^\| `make (\S+?)`", manual))
     run("make", "--dry-run", "-C", PROJECT, *called)

@@ -20,10 +20,10 @@ def overlay(folder, *components, manifests=MANIFESTS, **fields):
     return folder
 
 
-def documented(key, page="kustomize.md", section=""):
+def documented(key, page="install.md"):
     """That part of a kustomization or of a chart's values, from the page's first example that has it."""
     text = (PROJECT / "docs" / page).read_text()
-    blocks = re.findall(r"```yaml\n(.*?)```", text[text.index(f"# {section}") :], re.DOTALL)
+    blocks = re.findall(r"```yaml\n(.*?)```", text, re.DOTALL)
     return next(example[key] for example in map(yaml.safe_load, blocks) if key in example)
 
 

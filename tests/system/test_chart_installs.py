@@ -188,7 +188,7 @@ def test_the_documented_uninstall_leaves_nothing_on_a_node(helm, plane, serve):
     cluster.wait_for_pod("elsewhere/nodemuster", name)
     assert taint in cluster.taints(name)
 
-    uninstall, *prunes, delete, forget = documented_commands("helm.md", "helm uninstall")
+    uninstall, _, *prunes, delete, forget = documented_commands("install.md", "helm uninstall")
     assert uninstall == ["helm", "uninstall", "nodemuster", "-n", NAMESPACE]
     helm.uninstall()
     for _, *words in prunes:

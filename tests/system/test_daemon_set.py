@@ -214,7 +214,7 @@ def test_uninstalling_cleans_the_node_and_leaves_the_pools_daemons_running(lab, 
     cluster = lab.cluster
     cluster.kubectl("-n", NAMESPACE, "rollout", "status", "daemonset/nodemuster", f"--timeout={PATIENCE}s")
     assert "Ready in pool edge" in in_agent(lab, "nodemuster", "status").stdout
-    (_, *uninstall), *prunes, (_, *forget) = documented_commands("kustomize.md", "kubectl delete")
+    _, (_, *uninstall), *prunes, _, (_, *forget) = documented_commands("install.md", "helm uninstall")
     cluster.kubectl(*uninstall, cwd=lab.overlay.parent)
     assert "nodemuster.io/arch" in cluster.labels(NODE)
     for _, *words in prunes:

@@ -59,7 +59,7 @@ def test_metrics_parse_and_are_all_documented(agent):
         (each.name, *each.labels.values()): each.value for family in families for each in family.samples
     }
     assert (samples["nodemuster_state", "Standalone"], samples["nodemuster_state", "Ready"]) == (1, 0)
-    page = (PROJECT / "docs/http.md").read_text()
+    page = (PROJECT / "docs/monitoring.md").read_text()
     assert [family.name for family in families if f"`{family.name}" not in page] == []
 
 
