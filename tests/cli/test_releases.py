@@ -731,3 +731,16 @@ def test_what_flux_would_not_deploy_yet_is_judged_and_said(repo):
     result = check()
     assert result.exit_code == 0 and "apps/cni" in result.stdout
     assert "apps/cni is suspended" in result.stderr and 'Flux follows ">=1"' in result.stderr
+
+
+def test_a_broken_file_of_values_is_named(repo):
+    app = application("a", {"repoURL": GIT, "path": "charts/cni", "helm": {"valueFiles": ["/edge.yml"]}})
+    repo(LOCAL | {"a.yaml": [app, local_release(files=["edge.yml"])], "edge.yml": "cpu: 1\nnote: [\n"})
+    assert read()[1].count("is not rendered: repo/edge.yml:") == 2
+
+
+def test_a_git_config_that_is_not_utf_8_still_names_the_remote(repo, tmp_path):
+    app = application("a", {"repoURL": "https://git.invalid/other.git", "path": "charts/cni"})
+    repo(LOCAL | {"a.yaml": app, ".git/config": ""})
+    (tmp_path / "repo/.git/config").write_text(f"url = {GIT}\nname = Jos\xe9\n", "cp1252")
+    assert "is not this checkout" in read()[1]

@@ -240,7 +240,7 @@ class _Reader:
             raise NotRenderedError("an .argocd-source file overrides its parameters")
         return folder
 
-    def _file(self, name: str, *, is_optional: bool = False) -> bytes | ChartFile:
+    def _file(self, name: str, *, is_optional: bool = False, is_yaml: bool = True) -> bytes | ChartFile:
         first, _, rest = name.partition("/")
         if "://" in name or re.search(r"[*?\[]", name):
             raise NotRenderedError(
@@ -258,7 +258,8 @@ class _Reader:
         else:
             return ChartFile(self._expand(name), is_optional)
         self._context.used.add(path)
-        return b"" if is_optional and not os.path.exists(path) else self._checkout.read(path)
+        read = self._checkout.read_values if is_yaml else self._checkout.read
+        return b"" if is_optional and not os.path.exists(path) else read(path)
 
     def _setting(self, parameter: _Parameter) -> tuple[str, str]:
         value = self._expand(parameter.value)
@@ -266,7 +267,7 @@ class _Reader:
         return "set-string" if parameter.force_string else "set", f"{parameter.name}={value}"
 
     def _file_setting(self, parameter: _Parameter) -> tuple[str, str]:
-        if not isinstance(content := self._file(parameter.path), bytes):
+        if not isinstance(content := self._file(parameter.path, is_yaml=False), bytes):
             raise NotRenderedError(f"its parameter {quote(parameter.name)} is a file of a remote chart")
         return "set-literal", f"{parameter.name}={decode(content, parameter.path)}"
 

@@ -9,9 +9,10 @@ from pathlib import Path
 import msgspec
 
 from agent.core.errors import InputError, quote
+from agent.inputs.documents import parse_documents
 from agent.inputs.folders import is_below, is_excluded
 from agent.inputs.kustomize import NotRenderedError, without_login
-from agent.inputs.text import MAX_FILE_BYTES
+from agent.inputs.text import MAX_FILE_BYTES, decode
 from agent.inputs.unpacking import Manifest
 
 _PATH = re.compile(r'(?:"(?:path|chart)":"|"\$\w+/)([./]*\w[\w./-]*)"')
@@ -42,6 +43,11 @@ class Checkout(msgspec.Struct, frozen=True):
         if not os.path.isfile(path) or os.path.getsize(path) > MAX_FILE_BYTES:
             raise InputError(f"{shown(path)} is no file of at most {MAX_FILE_BYTES // 2**20} MiB")
         return Path(path).read_bytes()
+
+    def read_values(self, path: str) -> bytes:
+        """Parsed once here, where a mistake can still be given with its file."""
+        parse_documents(decode(content := self.read(path), shown(path)), shown(path))
+        return content
 
     def excludes(self, real: str, patterns: Sequence[str]) -> bool:
         above = (str(each) for each in (Path(real), *Path(real).parents))
@@ -97,7 +103,10 @@ def _remotes(root: Path) -> frozenset[str]:
             folder = root / folder.read_text().removeprefix("gitdir:").strip()
             folder = folder if (folder / "config").exists() else folder.parent.parent
         return frozenset(
-            map(_name_of, re.findall(r"(?m)^\s*url\s*=\s*(\S+)", (folder / "config").read_text()))
+            map(
+                _name_of,
+                re.findall(r"(?m)^\s*url\s*=\s*(\S+)", (folder / "config").read_text(errors="replace")),
+            )
         )
     return frozenset()
 

@@ -117,7 +117,7 @@ def _chart(
     folder, paths = checkout.find(wanted.chart), list(map(checkout.find, names))
     context.used |= {folder, *paths}
     return folder, tuple(
-        checkout.read(each)
+        checkout.read_values(each)
         for each in paths
         if os.path.exists(each) or not wanted.ignore_missing_values_files
     )
