@@ -117,6 +117,7 @@ VOLUME = "/data/k/pods/0e6f4b9c-51d2-4c3a-9d1e-7a8b9c0d1e2f/volumes/a"
     ("files", "real"),
     [
         ({"proc/900/cmdline": "/usr/bin/kubelet\0--root-dir\0/data/kubelet\0"}, "/data/kubelet"),
+        ({"proc/900/cmdline": "/usr/bin/kubelet\0--root-dir=/big disk/k\0"}, "/big disk/k"),
         ({"proc/1/mountinfo": f"30 1 0:40 / {VOLUME} rw shared:9 - tmpfs tmpfs rw\n"}, "/data/k"),
         ({"etc/rancher/k3s/config.yaml": 'kubelet-arg:\n- "root-dir=/mnt/k/"\n'}, "/mnt/k"),
         ({"var/lib/k0s/kubelet/pods/a": ""}, "/var/lib/k0s/kubelet"),
@@ -139,6 +140,11 @@ def test_a_csi_driver_must_register_in_the_kubelets_real_root(check, files, real
 
 
 K0S = "/var/lib/k0s/kubelet"
+
+
+def test_a_folder_that_may_be_left_over_is_not_taken_for_the_root(check):
+    [verdict] = check({"var/lib/k0s/kubelet/pods/a": "", "var/lib/kubelet/pods/a": ""}, csi_driver("d"))
+    assert not codes(verdict) and "kubelet-root" in verdict["unchecked"]
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,8 @@ def _of_process(root: HostRoot) -> str | None:
         with contextlib.suppress(OSError):
             words = (root.head(f"proc/{process}/cmdline", 2**14) or b"").decode(errors="replace").split("\0")
             if posixpath.basename(words[0]) == "kubelet":
-                return _in_flags("\n".join(words)) or DEFAULT_KUBELET_ROOT
+                given = re.findall(r"\0--root-dir[=\0](/[^\0]{1,200})", "\0".join(words))
+                return posixpath.normpath(given[-1]) if given else DEFAULT_KUBELET_ROOT
     return None
 
 
@@ -73,11 +74,11 @@ def _configured(root: HostRoot) -> Iterator[str | None]:
             yield _in_flags(root.text(path))
 
 
-def _in_use(root: HostRoot) -> Iterator[str]:
-    """A plug-in's volumes create the usual folder on any host, but only a kubelet puts `pods` there."""
-    yield from (each for each in _OTHER_ROOTS if os.path.isdir(root.resolve(f"{each}/pods")))
-    if os.path.isdir(root.resolve(f"{DEFAULT_KUBELET_ROOT}/pods")):
-        yield DEFAULT_KUBELET_ROOT
+def _in_use(root: HostRoot) -> str | None:
+    """Only a kubelet puts `pods` in its folder. Where there are several, any of them may be left over."""
+    places = {root.resolve(f"{each}/pods"): each for each in (DEFAULT_KUBELET_ROOT, *_OTHER_ROOTS)}
+    used = {os.path.realpath(pods): each for pods, each in places.items() if os.path.isdir(pods)}
+    return used.popitem()[1] if len(used) == 1 else None
 
 
 def _seen_on_host(view: HostView) -> str | None:
@@ -86,7 +87,7 @@ def _seen_on_host(view: HostView) -> str | None:
         _of_process(files)
         or _of_pods(each.point for each in mounts)
         or next(filter(None, _configured(files)), None)
-        or next(_in_use(files), None)
+        or _in_use(files)
     )
 
 
