@@ -141,6 +141,28 @@ def test_a_gate_that_waits_for_a_driver_behind_the_startup_taint_strands_new_nod
     commands.run("diff", "--base", base, "-f", waiting, status=0)
 
 
+def test_a_gate_that_waits_for_a_device_plug_in_behind_the_startup_taint_strands_new_nodes(commands):
+    def plugin(name, *tolerations):
+        return daemon_set(
+            name,
+            volumes=[{"name": "v", "hostPath": {"path": "/var/lib/kubelet/device-plugins"}}],
+            containers=[container(volumeMounts=[{"name": "v", "mountPath": "/v"}])],
+            tolerations=list(tolerations),
+        )
+
+    def effects_of(resource, *plugins, status):
+        base = [member("a", "edge"), *plugins, pool("edge", gate={"startsTainted": True})]
+        waiting = pool("edge", gate={"startsTainted": True, "resources": [resource]})
+        return effects(commands.json("diff", "--base", base, "-f", waiting, status=status))
+
+    lost, other = {("PoolLost", "edge")}, plugin("fuse", STARTUP_TAINT)
+    assert effects_of("nvidia.com/gpu", plugin("nvidia"), other, status=1) == lost
+    assert effects_of("nvidia.com/gpu", plugin("gpu"), status=1) == lost
+    assert not effects_of("nvidia.com/gpu", plugin("nvidia", STARTUP_TAINT), plugin("fuse"), status=0)
+    assert not effects_of("nvidia.com/gpu", plugin("gpu"), other, status=0)
+    assert not effects_of("hugepages-2Mi", plugin("gpu"), status=0)
+
+
 def test_pinning_a_pool_to_its_members_names_closes_it(commands):
     pinned = pool("edge", terms=[term(("kubernetes.io/hostname", "In", "a"))])
     report = commands.json("diff", "--base", [member("a", "edge"), pool("edge")], "-f", pinned, status=1)

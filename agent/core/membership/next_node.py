@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from agent.core import keys
 from agent.core.checks.csi_drivers import KUBELET_ROOT_CHECK
+from agent.core.checks.host_paths import HOST_PATHS_CHECK
 from agent.core.checks.virtual_node import is_virtual
 from agent.core.evaluation.forecast import Landing, matching
 from agent.core.evaluation.pool_admission import deadlock, match_terms, settled
@@ -69,26 +70,38 @@ def gate_deadlock(node: Machine, choice: Choice, catalog: Catalog) -> Finding:
     if not (pool and choice.admission):
         return FINE
     reasons = []
-    for driver, daemons in driver_daemons(pool, choice.admission.node, catalog):
+    for awaited, daemons in gate_suppliers(pool, choice.admission.node, catalog):
         if daemons and all(stuck := [deadlock(each, node) for each in daemons]):
-            subject = (
-                f"pool {pool.name}: {daemons[0].ref} brings the CSI driver {driver} that the gate waits for"
-            )
+            subject = f"pool {pool.name}: {daemons[0].ref} brings {awaited} that the gate waits for"
             reasons += [each.about(subject) for each in stuck[:1] if each]
     return Finding(Answer.NO, tuple(reasons)) if reasons else FINE
 
 
-def driver_daemons(pool: Pool, member: Machine, catalog: Catalog) -> Iterator[tuple[str, list[Daemon]]]:
-    """Each CSI driver of its gate, with the daemons there whose socket is in a folder of that name."""
+def gate_suppliers(pool: Pool, member: Machine, catalog: Catalog) -> Iterator[tuple[str, list[Daemon]]]:
+    """Each CSI driver and resource of its gate, with the daemons there of which one must bring it."""
+    if not (pool.gate.csi_drivers or pool.gate.resources):
+        return
+    daemons = list(targeted_at(settled(member, catalog), catalog.daemons))
     for driver in pool.gate.csi_drivers:
-        yield (
-            driver,
-            [
-                each
-                for each in targeted_at(settled(member, catalog), catalog.daemons)
-                if (plugin := KUBELET_ROOT_CHECK.value_of(each)) and driver in plugin.folders
-            ],
-        )
+        # Most drivers keep their socket in a folder of their own name.
+        own = [
+            each
+            for each in daemons
+            if (plugin := KUBELET_ROOT_CHECK.value_of(each)) and driver in plugin.folders
+        ]
+        yield f"the CSI driver {driver}", own
+    plugins = list(filter(_is_device_plugin, daemons))
+    # The kubelet itself counts the resources that have no domain, such as huge pages.
+    for resource in (each for each in pool.gate.resources if "/" in each):
+        # No pod states its resource. The vendor's name, as in nvidia.com/gpu, tells plug-ins apart.
+        vendor = resource.partition("/")[0].split(".")[-2:][0]
+        named = [each for each in plugins if any(vendor in word for word in (each.name, *each.images))]
+        yield f"the resource {resource}", named or plugins
+
+
+def _is_device_plugin(daemon: Daemon) -> bool:
+    mounted = HOST_PATHS_CHECK.value_of(daemon)
+    return bool(mounted and any(each.path.endswith("/device-plugins") for each in mounted.paths))
 
 
 def with_startup_taints(node: Machine, pools: Iterable[Pool], starts: StartupTaints) -> Machine:

@@ -16,7 +16,7 @@ from agent.core.evaluation.possible_machines import PossibleMachine, possible_ma
 from agent.core.evaluation.stages import can_be_created
 from agent.core.evaluation.verdicts import judge_daemons, targeted_at
 from agent.core.membership.fleet_node import FleetNode
-from agent.core.membership.next_node import StartupTaints, as_new, can_have_agent, driver_daemons
+from agent.core.membership.next_node import StartupTaints, as_new, can_have_agent, gate_suppliers
 from agent.core.model.daemons import Daemon
 from agent.core.model.machine import Machine
 from agent.core.model.pool_names import PoolRef
@@ -97,7 +97,7 @@ def _lacking(
         for view in _future_members(pool, kinds, possible, catalog, starts.get(pool.name, ())):
             untainted = replace(view, taints=())
             needed = [targeted_at(untainted, each.among(catalog.daemons)) for each in pool.required]
-            for selected in (*needed, *(daemons for _, daemons in driver_daemons(pool, untainted, catalog))):
+            for selected in (*needed, *(daemons for _, daemons in gate_suppliers(pool, untainted, catalog))):
                 if selected and all(untolerated_taints(each, view) for each in selected):
                     yield from (
                         (selected[0].ref, pool.name, replace(each, time_added=None))
