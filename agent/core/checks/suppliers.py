@@ -1,4 +1,7 @@
-"""Whether a daemon brings to the host what a rule needs, as far as its containers' commands show."""
+"""Whether a daemon brings to the host what a rule needs, as far as its containers' commands show.
+
+This is a guess. It follows no condition in a script, and does not ask whether that command would succeed.
+"""
 
 import re
 from collections.abc import Iterable, Iterator

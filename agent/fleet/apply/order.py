@@ -1,4 +1,7 @@
-"""Each type's place in the order. A type is a group and a kind together."""
+"""Each type's place in the order. A type is a group and a kind together.
+
+So Calico's NetworkPolicy, OpenKruise's DaemonSet and Longhorn's Node count as custom resources.
+"""
 
 from enum import StrEnum
 

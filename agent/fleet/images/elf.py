@@ -1,4 +1,7 @@
-"""What the kernel and the loader read of an ELF file. Like them, it goes by segments and not by sections."""
+"""What the kernel and the loader read of an ELF file. Like them, it goes by segments and not by sections.
+
+The kernel version in a program's ABI tag is not read, since newer loaders ignore it.
+"""
 
 import re
 from collections.abc import Iterator

@@ -1,3 +1,5 @@
+# Maps merge with these defaults, so take one out with null, as in `resources: {limits: null}`.
+
 # No image is published. Build one from the project's Dockerfile, and name it here.
 image:
   repository: nodemuster
@@ -12,7 +14,8 @@ imagePullSecrets: []
 # For every object and pod.
 commonLabels: {}
 
-# The agent's config file. A change rolls the agents.
+# The agent's config file. A change rolls the agents. The chart itself sets nodeName, hostRoot, hostPathsRoot,
+# stateDir, metricsListen and aggregatorWaitSeconds.
 config: {}
 #  apiServer: https://192.0.2.1:6443
 
@@ -40,6 +43,7 @@ nodeSelector: {kubernetes.io/os: linux}
 affinity:
   nodeAffinity:
     # A pod for a virtual node would stay Pending, and a rollout would never finish.
+    # Terms of your own replace this one, so repeat it in each.
     requiredDuringSchedulingIgnoredDuringExecution:
       nodeSelectorTerms:
         - matchExpressions:
@@ -83,11 +87,14 @@ aggregator:
     # A private CA, under the key ca.crt. It need not exist.
     caConfigMap: nodemuster-registries
     # Until an aggregator has run once, an agent waits this long after its start before it joins a pool.
+    # Raise it where pulling the aggregator's image takes long.
     waitSeconds: 60
   # It also serves address lists and the fleet's metrics, behind a Service and a token.
   enabled: false
+  # Only one of them writes reports. On the host's network each needs a node of its own.
   replicas: 1
   # Default: the host's network, or with `enabled` the pod network, which keeps the lists off the node's addresses.
+  # With both this and `enabled`, it serves the lists in plain HTTP on every address of its node.
   hostNetwork: null
   # With `enabled`, it keeps each Pool's counts and Ready condition.
   writeStatus: true
