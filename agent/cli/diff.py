@@ -8,7 +8,7 @@ from agent.cli.cluster import default_namespace, with_source
 from agent.cli.output import emit, line, note, warn
 from agent.cli.render_diff import as_markdown, describe
 from agent.core import wording
-from agent.core.errors import InputError
+from agent.core.errors import InputError, UnknownError
 from agent.core.model.daemons import DEFAULT_NAMESPACE
 from agent.core.results.reasons import Code, Reason
 from agent.fleet.diff.places import with_places
@@ -16,7 +16,9 @@ from agent.fleet.diff.reading import change_in_cluster, change_in_files
 from agent.fleet.saved.change import change_in_saved
 from agent.fleet.snapshot.from_cluster import Query
 from agent.fleet.snapshot.images import ImageOptions
+from agent.inputs.manifests import load
 from agent.inputs.rules import Rules, folded
+from agent.inputs.unrendered import APPLICATION, KUSTOMIZATION
 
 
 @click.command("diff")
@@ -68,12 +70,27 @@ def command(
     read = partial(files.read, namespace=space, built_in_profiles=settings.built_in_profiles)
     base = read(base_paths, replace(rules, kustomizations=())) if base_paths else None
     rules = files.for_base(rules, base) if base else files.for_cluster(rules, settings)
+    earlier = None
+    if earlier_paths:
+        # What `--base` holds too has had its warnings.
+        is_new = not set(earlier_paths) <= set(base_paths)
+        earlier = (read if is_new else partial(load, namespace=space))(
+            earlier_paths, rules=replace(rules, kustomizations=())
+        )
+    if known := earlier or base:
+        rules = replace(rules, earlier=known.deployed, is_whole=whole_set or bool(earlier))
     given = read(paths, files.without_checkouts(rules, (*base_paths, *earlier_paths)))
     if not given.manifests:
         raise files.nothing_to_judge(given, "the files hold no Kubernetes object")
+    if entry := next((each for each in given.rivals if each.type in (KUSTOMIZATION, APPLICATION)), None):
+        raise UnknownError(
+            f"the files are those of several clusters, each with its own {entry}; "
+            "name one cluster's folder, such as clusters/prod, in both checkouts"
+        )
     skips = files.missed(given)
-    if (whole_set or earlier_paths) and skips:
-        raise InputError(f"--whole-set would count what was skipped as deleted. {files.not_judged(skips)}")
+    if (whole_set or earlier) and (lost := files.newly_missed(given, earlier)):
+        flag = "--whole-set-of" if earlier else "--whole-set"
+        raise InputError(f"{flag} would count what was skipped as deleted. {files.not_judged(lost)}")
     if base:
         warn([] if base.daemons else ["--base holds no DaemonSet, so none can be lost"])
         change = partial(change_in_saved, base.saved) if base.saved else change_in_files
@@ -84,8 +101,7 @@ def command(
             images,
             lambda source: change_in_cluster(source, given, space, query=Query(dry_run=dry_run)),
         )
-    if earlier_paths:
-        earlier = read(earlier_paths, replace(rules, kustomizations=()))
+    if earlier:
         ends, skips = ends.as_whole_set(given, earlier), list(dict.fromkeys((*skips, *files.missed(earlier))))
     elif whole_set:
         ends = ends.as_whole_set(given)

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import glob
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -42,6 +43,14 @@ def reading_options(*, goes_on: bool, required: bool = False) -> Callable[[Comma
         declared.append(click.option("--exclude", metavar="PATTERN", multiple=True, help=help_))
         declared += [
             click.option(
+                "--destination",
+                "destinations",
+                metavar="NAME",
+                multiple=True,
+                help="Judge only the releases for this cluster: its name or server in Argo CD, "
+                "its kubeConfig in Flux, or in-cluster. May be repeated.",
+            ),
+            click.option(
                 "--kube-version", metavar="VERSION", help="For charts. Default: the cluster's or the Nodes'."
             ),
             click.option(
@@ -60,6 +69,7 @@ def reading_options(*, goes_on: bool, required: bool = False) -> Callable[[Comma
             kustomizations: tuple[str, ...] = (),
             fetch_remote: bool = False,
             exclude: tuple[str, ...] = (),
+            destinations: tuple[str, ...] = (),
             kube_version: str | None = None,
             api_versions: tuple[str, ...] = (),
             **others: object,
@@ -75,6 +85,7 @@ def reading_options(*, goes_on: bool, required: bool = False) -> Callable[[Comma
                 exclude=exclude,
                 kustomizations=kustomizations,
                 renders=goes_on,
+                destinations=destinations,
                 capabilities=Capabilities(kube_version or "", api_versions),
                 progress=progress,
             )
@@ -133,17 +144,26 @@ def missed(*inputs: Inventory) -> list[Skip]:
     return [each for files in inputs for each in files.skipped if each.impact is not Impact.NONE]
 
 
+def newly_missed(files: Inventory, earlier: Inventory | None) -> list[Skip]:
+    """What was skipped before the change too has brought nothing that could now count as deleted."""
+
+    def key(skip: Skip) -> tuple[str, ...]:
+        return skip.kind, skip.name or os.path.basename(skip.path)
+
+    skips = missed(files)
+    added = Counter(map(key, skips)) - Counter(map(key, missed(earlier) if earlier else ()))
+    return [each for each in skips if key(each) in added]
+
+
 def not_judged(skips: Sequence[Skip]) -> str:
     paths = name_some(dict.fromkeys(each.path for each in skips))
     return f"Not judged: what was skipped or not rendered in {paths}. Render or mend it, or use --exclude."
 
 
 def nothing_to_judge(files: Inventory, complaint: str) -> Exception:
-    skips, complaint = missed(files), "nothing is left to judge" if files.has_rivals else complaint
+    skips, complaint = missed(files), "nothing is left to judge" if files.rivals else complaint
     is_unknown = (
-        (files.manifests or files.has_rivals)
-        and skips
-        and all(each.impact is Impact.UNJUDGED for each in skips)
+        (files.manifests or files.rivals) and skips and all(each.impact is Impact.UNJUDGED for each in skips)
     )
     return (UnknownError if is_unknown else InputError)(
         f"{complaint}. {not_judged(skips)}" if skips else complaint

@@ -24,7 +24,7 @@ from agent.core.objects.pool import POOL_KIND, Pool
 from agent.core.objects.runtime_class import RUNTIME_CLASS_KIND, RuntimeClass
 from agent.core.objects.saved_machine import MACHINE_KIND
 from agent.inputs.built_in_profiles import load_built_in_profiles
-from agent.inputs.rules import Impact, Rules, Skip, folded
+from agent.inputs.rules import Deployed, Impact, Rules, Skip, folded
 from agent.inputs.saved import SNAPSHOT, SavedCluster, is_saved
 from agent.inputs.text import encodable
 from agent.inputs.unpacking import Manifest as Manifest
@@ -57,8 +57,9 @@ class Inventory:
     released: list[str] = field(default_factory=list)
     # What helm rendered for each release whose upgrade deletes what it no longer brings.
     brought: dict[str, list[Manifest]] = field(default_factory=dict)
-    # Whether objects were left out since they have several forms.
-    has_rivals: bool = False
+    deployed: Deployed = field(default_factory=Deployed)
+    # The objects that were left out since they have several forms.
+    rivals: list[Manifest] = field(default_factory=list)
     # Of a snapshot among the files. Its objects are among the manifests.
     saved: SavedCluster | None = None
 
@@ -122,8 +123,8 @@ def load(
         found.read(paths)
         inventory.manifests, inventory.rendered = found.manifests, found.rendered
         inventory.empty_lists, inventory.released = found.empty_lists, found.released
-        inventory.has_rivals, inventory.saved = found.has_rivals, found.saved
-        inventory.brought = found.brought
+        inventory.rivals, inventory.saved = [each for each, _ in found.rivals], found.saved
+        inventory.brought, inventory.deployed = found.brought, found.deployed
         inventory.skip(*found.skipped)
     return parse_manifests(inventory, namespace, keep_going=keep_going)
 

@@ -19,10 +19,12 @@ from agent.inputs.folders import Contents, is_below, list_folder
 from agent.inputs.kustomize import Kustomization, NotRenderedError, Tree, kustomization_in
 from agent.inputs.rendering.builds import leaves
 from agent.inputs.rendering.checkout import Checkout, checkout_of
+from agent.inputs.rendering.claims import claims, unreached
+from agent.inputs.rendering.entry import Entry
 from agent.inputs.rendering.fence import Fence
-from agent.inputs.rendering.renderer import Entry, LocalChart, Renderer, claims, documents_of, unreached
+from agent.inputs.rendering.renderer import LocalChart, Renderer, documents_of
 from agent.inputs.rivals import settle
-from agent.inputs.rules import Impact, Rules, Skip
+from agent.inputs.rules import Deployed, Impact, Rules, Skip
 from agent.inputs.saved import SNAPSHOT, SavedCluster, header_of, objects_in
 from agent.inputs.text import MAX_FILE_BYTES, STDIN, SUFFIXES, display_name, glance, read_text
 from agent.inputs.unpacking import Manifest, items_of, manifests_in
@@ -39,8 +41,9 @@ class Reader:
         self.rendered: list[str] = []
         self.released: list[str] = []
         self.brought: dict[str, list[Manifest]] = {}
+        self.deployed = Deployed()
         self.empty_lists: list[str] = []
-        self.has_rivals = False
+        self.rivals: list[tuple[Manifest, str]] = []
         self.saved: SavedCluster | None = None
         self._rules = rules
         self._entries: list[Entry] = []
@@ -75,10 +78,9 @@ class Reader:
         entries = [
             each for each in self._entries if not self._rules.excludes(each.manifest.kind, each.manifest.name)
         ]
-        self.manifests, rivals = settle(sorted(entries, key=lambda each: each.turn), self._rules)
-        self.has_rivals = bool(rivals)
-        for path, cause in rivals:
-            self._skip_or_refuse(path, cause, Impact.UNJUDGED)
+        self.manifests, self.rivals = settle(sorted(entries, key=lambda each: each.turn), self._rules)
+        for rival, cause in self.rivals:
+            self._skip_or_refuse(rival.document.file, cause, Impact.UNJUDGED)
         self.skipped += [
             unrendered.skip_release(each)
             for each in self.manifests
@@ -114,7 +116,7 @@ class Reader:
         self.skipped += [*unreached(claimed, renderer.used), *renderer.skipped]
         self.rendered = [each for each in self.rendered if _identity(each) not in renderer.used]
         self.rendered += renderer.kustomized
-        self.released, self.brought = renderer.released, renderer.brought
+        self.released, self.brought, self.deployed = renderer.released, renderer.brought, renderer.deployed
 
     @contextlib.contextmanager
     def _input(self, name: str) -> Iterator[None]:
@@ -334,6 +336,9 @@ class Reader:
                     )
                     if document.data and not unpacked:
                         self._note_empty_list(document, is_list=True)
+                elif self._rules.renders and unrendered.is_fleet_release(document):
+                    message = f"{document.file}: is a release of Rancher Fleet, and is not rendered"
+                    self.skipped.append(Skip(document.file, message, Impact.UNJUDGED))
                 else:
                     message = f"{document.file}: skipped a document that is not a Kubernetes object"
                     self.skipped.append(
@@ -347,7 +352,8 @@ class Reader:
             return [manifest]
         file = manifest.document.file
         if not is_named:
-            self.skipped.append(Skip(file, f"skipped {file}: a snapshot is read only if you name it"))
+            if not (self.saved or self._rules.earlier):
+                self.skipped.append(Skip(file, f"skipped {file}: a snapshot is read only if you name it"))
             return []
         if not self._rules.renders or self.saved:
             raise InputError(f"{file}: is a snapshot, of which only `diff` and `check` take one")

@@ -1,6 +1,7 @@
 """Objects of one name that differ, where nothing says which of them counts."""
 
 import contextlib
+import os
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -8,16 +9,16 @@ from agent.core.errors import FieldError
 from agent.core.kinds.all import KINDS
 from agent.core.objects.node import NODE_KIND
 from agent.core.objects.pod import POD_KIND
-from agent.inputs.rendering.renderer import Entry
+from agent.inputs.rendering.entry import Entry
 from agent.inputs.rules import Rules
 from agent.inputs.unpacking import Manifest
-from agent.inputs.unrendered import JUDGED
+from agent.inputs.unrendered import APPLICATION, JUDGED, KUSTOMIZATION, text_at
 
 _KINDS = {kind.type: kind for kind in KINDS if not kind.is_confidential and kind is not POD_KIND}
 
 
-def settle(entries: Sequence[Entry], rules: Rules) -> tuple[list[Manifest], list[tuple[str, str]]]:
-    """The objects without those that have a rival, and each rival's file with what is wrong."""
+def settle(entries: Sequence[Entry], rules: Rules) -> tuple[list[Manifest], list[tuple[Manifest, str]]]:
+    """The objects without those that have a rival, and each rival with what is wrong."""
     forms: dict[tuple[str, ...], list[Entry]] = defaultdict(list)
     for entry in entries:
         each = entry.manifest
@@ -32,7 +33,7 @@ def settle(entries: Sequence[Entry], rules: Rules) -> tuple[list[Manifest], list
                 cause = (
                     f"{here}: {entry.manifest} differs from the one in {there}; name one of the two at a time"
                 )
-                rivals.append((here, cause))
+                rivals.append((entry.manifest, cause))
                 # Without any Node, this host would be judged.
                 dropped |= set(map(id, [entry] if entry.manifest.type == NODE_KIND.type else alike))
     return [each.manifest for each in entries if id(each) not in dropped], rivals
@@ -56,6 +57,9 @@ def _are_rivals(first: Entry, second: Entry, rules: Rules) -> bool:
 
 def _meaning(manifest: Manifest) -> object:
     """As much of it as can change a verdict."""
+    if manifest.type in (KUSTOMIZATION, APPLICATION):
+        # Two that lead to different folders are those of two clusters.
+        return os.path.normpath(text_at(manifest, "path") or text_at(manifest, "source", "path")).strip("/")
     if (kind := _KINDS.get(manifest.type)) is None:
         return None
     with contextlib.suppress(FieldError):

@@ -26,6 +26,16 @@ class Capabilities(msgspec.Struct, frozen=True, rename="camel"):
         )
 
 
+class Deployed(msgspec.Struct, frozen=True):
+    """What Flux and Argo CD deploy from some files. Each object is its group, kind, namespace and name."""
+
+    objects: frozenset[tuple[str, str, str, str]] = frozenset()
+    # Those that a suspended release or Kustomization has yet to apply.
+    suspended: frozenset[tuple[str, str, str, str]] = frozenset()
+    # The destination whose DaemonSets are judged, if there are any.
+    cluster: str = ""
+
+
 class Rules(msgspec.Struct, frozen=True):
     """The defaults are the agent's, which runs no program and never acts on part of its files."""
 
@@ -41,6 +51,12 @@ class Rules(msgspec.Struct, frozen=True):
     kustomizations: tuple[str, ...] = ()
     # Whether charts and releases are rendered, and Flux's Kustomizations followed.
     renders: bool = False
+    # The names that releases have for the cluster that is judged.
+    destinations: tuple[str, ...] = ()
+    # Of the files from before a change.
+    earlier: Deployed | None = None
+    # Whether the files hold all that is deployed, so that one which nothing leads to is not.
+    is_whole: bool = False
     # For objects that name none.
     namespace: str = DEFAULT_NAMESPACE
     # The user's own word, and where the rest comes from. The cluster is asked only if there is a chart.
@@ -81,6 +97,7 @@ class Skip(msgspec.Struct, frozen=True, omit_defaults=True):
     # Of what was not rendered. Those with one cause are counted, and not listed.
     kind: str = ""
     cause: str = ""
+    name: str = ""
 
 
 def folded(skips: Iterable[Skip]) -> list[str]:

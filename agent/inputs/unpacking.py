@@ -40,6 +40,10 @@ class Manifest(msgspec.Struct, frozen=True):
         value = metadata.get(key) if isinstance(metadata, dict) else None
         return value if isinstance(value, str) else ""
 
+    @property
+    def identity(self) -> tuple[str, str, str, str]:
+        return *self.type, self.namespace, self.name
+
     def __str__(self) -> str:
         return printable(f"{self.kind} {self.namespace}{'/' if self.namespace else ''}{self.name}".rstrip())
 

@@ -7,6 +7,7 @@ import shlex
 from agent.core.errors import printable
 from agent.core.kinds.all import KINDS
 from agent.core.objects.node import NODE_KIND
+from agent.inputs.documents import Document
 from agent.inputs.rules import Impact, Skip
 from agent.inputs.unpacking import Manifest
 
@@ -86,6 +87,11 @@ def is_helmfile(path: str) -> bool:
     return bool(_HELMFILE.fullmatch(os.path.basename(path)))
 
 
+def is_fleet_release(document: Document) -> bool:
+    is_named = os.path.basename(document.file) in ("fleet.yaml", "fleet.yml")
+    return is_named and isinstance(document.data, dict) and "helm" in document.data
+
+
 def describe_chart(folder: str, cause: str = "") -> str:
     """`folder` may also be a path that `stands_for_charts`."""
     if is_helmfile(folder):
@@ -118,15 +124,26 @@ def skip_release(manifest: Manifest) -> Skip:
         cause = "its kind is not rendered"
     else:
         advice = cause = "`nodemuster check` and `nodemuster diff` render this kind"
-    return Skip(file, f"{file}: {manifest} is not rendered; {advice}", Impact.UNJUDGED, manifest.kind, cause)
+    return Skip(
+        file,
+        f"{file}: {manifest} is not rendered; {advice}",
+        Impact.UNJUDGED,
+        manifest.kind,
+        cause,
+        manifest.name,
+    )
 
 
 def _advice(command: str) -> str:
     return f"use `{command} | nodemuster check -f -`"
 
 
-def text_at(manifest: Manifest, *keys: str) -> str:
+def value_at(manifest: Manifest, *keys: str) -> object:
     value = manifest.data.get("spec")
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
-    return value if isinstance(value, str) else ""
+    return value
+
+
+def text_at(manifest: Manifest, *keys: str) -> str:
+    return value if isinstance(value := value_at(manifest, *keys), str) else ""

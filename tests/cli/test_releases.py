@@ -11,13 +11,15 @@ import yaml
 from click.testing import CliRunner
 
 from agent.cli.main import cli
+from agent.fleet.saved.api import SAVED_KINDS, name_of
 from agent.inputs import manifests
 from agent.inputs.rendering.substitution import Variables
 from agent.inputs.rules import Impact, Rules
+from agent.inputs.saved import as_document
 from tests.lab import charts
 from tests.lab.charts import application, chart_files, helm_release, k3s_chart, kustomization, source
 from tests.lab.helm import MAJORS, helm_program
-from tests.lab.objects import daemon_set, node
+from tests.lab.objects import daemon_set, manifest, node
 from tests.lab.sandbox import run as run_program
 from tests.lab.tools import kubernetes_tool
 
@@ -744,3 +746,119 @@ def test_a_git_config_that_is_not_utf_8_still_names_the_remote(repo, tmp_path):
     repo(LOCAL | {"a.yaml": app, ".git/config": ""})
     (tmp_path / "repo/.git/config").write_text(f"url = {GIT}\nname = Jos\xe9\n", "cp1252")
     assert "is not this checkout" in read()[1]
+
+
+def test_a_spec_that_is_no_mapping_is_named(repo):
+    repo({"a.yaml": application("a", {}) | {"spec": ["source"]}})
+    assert "must be a mapping" in read()[1]
+
+
+def test_a_release_of_rancher_fleet_is_named(repo):
+    repo(plain("a") | {"cni/fleet.yaml": {"helm": {"chart": "cni"}}})
+    assert "Rancher Fleet" in read()[1]
+
+
+def test_flux_builds_a_chart_without_the_files_that_its_source_lacks(repo):
+    repo(LOCAL | {"a.yaml": local_release(), ".sourceignore": "templates/"})
+    assert read() == ({}, "")
+    repo(
+        {
+            ".sourceignore": "",
+            "own.yaml": source("GitRepository", "flux-system", GIT, sparseCheckout=["apps"]),
+        }
+    )
+    assert "Flux ignores repo/charts/cni/Chart.yaml" in read()[1]
+
+
+def test_the_cluster_may_be_named_in_each_of_its_spellings(repo):
+    places = {"a": {"name": "prod"}, "b": {"server": "https://prod.invalid/"}, "c": {"name": "staging"}}
+    apps = [application(name, {"repoURL": GIT, "path": "charts/cni"}) for name in places]
+    for app, place in zip(apps, places.values(), strict=True):
+        app["spec"]["destination"] |= place
+    repo(LOCAL | {"a.yaml": apps})
+    daemons, missed = read(destinations=("prod", "https://prod.invalid"))
+    assert (sorted(daemons), missed) == (["apps/a", "apps/b"], "")
+    misspelled = check("--destination", "prod", "--destination", "stage")
+    assert misspelled.exit_code == 3 and 'no release goes to "stage"' in misspelled.stderr
+
+
+@pytest.fixture
+def pull_request(repo, tmp_path):
+    """`diff` from some files to the same with changes, on a snapshot that has the `running` daemons."""
+
+    def judge(files, changes, running=(), folder=""):
+        repo(files | {".git/config": ""}, "main")
+        repo({name: each for name, each in (files | changes).items() if each} | {".git/config": ""})
+        accounts = [manifest("ServiceAccount", "default", "apps"), manifest("Namespace", "apps")]
+        header = {"version": 1, "covers": list(map(name_of, SAVED_KINDS))}
+        (tmp_path / "snapshot.yaml").write_text(
+            yaml.dump(as_document(header, [node("n"), *accounts, *running]))
+        )
+        sides = f"--base=main{folder}", f"--whole-set-of=main{folder}", f"-frepo{folder}"
+        result = run("diff", "--base=snapshot.yaml", *sides, "-ojson")
+        found = json.loads(result.stdout)["changes"] if result.stdout else []
+        return result.exit_code, [f"{each['effect']} {each['subject']}" for each in found]
+
+    return judge
+
+
+PROD = LOCAL | {
+    "clusters/prod/sync.yaml": kustomization("flux-system", "./clusters/prod"),
+    "clusters/prod/apps.yaml": kustomization("apps", "./apps/prod"),
+    "apps/prod/kustomization.yaml": {"resources": ["../cni", "../logs"]},
+    "apps/cni/kustomization.yaml": {"resources": ["release.yaml"]},
+    "apps/cni/release.yaml": local_release(),
+    "apps/logs/kustomization.yaml": {"resources": ["logs.yaml"]},
+    **plain("apps/logs/logs", "samples/sample"),
+}
+LISTED, RELEASE = "apps/prod/kustomization.yaml", "apps/cni/release.yaml"
+
+
+@pytest.mark.parametrize(
+    ("changes", "lost"),
+    [
+        ({}, []),
+        ({LISTED: {"resources": ["../cni"]}}, ["logs"]),
+        ({LISTED: {"resources": ["../logs"]}}, ["cni"]),
+        ({"clusters/prod/apps.yaml": None}, ["cni", "logs"]),
+        ({"samples/sample.yaml": None}, []),
+    ],
+)
+def test_a_daemon_is_lost_once_nothing_deploys_it_though_its_file_stays(pull_request, changes, lost):
+    status, found = pull_request(PROD, changes)
+    found = sorted(each for each in found if each.startswith("DaemonLost"))
+    assert (status, found) == (bool(lost), [f"DaemonLost apps/{each}" for each in lost])
+
+
+def test_a_change_is_judged_for_one_cluster_of_a_repository_at_a_time(pull_request):
+    files = PROD | {
+        "clusters/staging/sync.yaml": kustomization("flux-system", "./clusters/staging"),
+        "clusters/staging/apps.yaml": kustomization("apps", "./apps/logs"),
+    }
+    changes = {LISTED: {"resources": ["../cni"]}}
+    assert pull_request(files, changes) == (3, [])
+    assert pull_request(files, changes, folder="/clusters/prod") == (1, ["DaemonLost apps/logs"])
+
+
+def test_a_daemon_that_moves_to_another_cluster_is_not_taken_to_stay(pull_request):
+    away = local_release(kubeConfig={"secretRef": {"name": "edge"}})
+    assert pull_request(LOCAL | {"a.yaml": local_release()}, {"a.yaml": away}) == (2, [])
+
+
+def test_resuming_a_release_applies_what_has_changed_meanwhile(pull_request):
+    values = {"nodeSelector": {"no": "node"}}
+    files, running = (
+        PROD | {RELEASE: local_release(values=values, suspend=True)},
+        [daemon_set("cni", namespace="apps")],
+    )
+    assert pull_request(files, {}, running) == (0, [])
+    assert pull_request(files, {RELEASE: local_release(values=values)}, running) == (
+        1,
+        ["DaemonLost apps/cni"],
+    )
+
+
+def test_a_release_that_neither_side_can_render_hides_no_loss(pull_request):
+    sealed = {RELEASE: local_release(values={"note": ENCRYPTED})}
+    assert pull_request(PROD | sealed, {LISTED: {"resources": ["../cni"]}}) == (1, ["DaemonLost apps/logs"])
+    assert pull_request(PROD, sealed) == (2, [])

@@ -31,8 +31,18 @@ def change_in_saved(
     images: ImageOptions,
 ) -> BeforeAndAfter:
     saved = _by_name([each for each in base.manifests if is_saved(each)], namespace)
-    merged = _by_name([each for each in base.manifests if not is_saved(each)], namespace)
-    for key, written in (*merged.items(), *_by_name(files.manifests, namespace).items()):
+    # What the change resumes was not applied so far, so the cluster still has the snapshot's form of it.
+    resumed = base.deployed.suspended - files.deployed.suspended
+    merged = _by_name(
+        [each for each in base.manifests if not is_saved(each) and each.identity not in resumed], namespace
+    )
+    changed = _by_name(files.manifests, namespace)
+    if deployed := base.deployed.objects:
+        # A sample that nothing deploys, and that the cluster lacks, is no loss when it goes.
+        samples = _by_name([each for each in base.manifests if each.identity not in deployed], namespace)
+        gone = samples.keys() - saved.keys() - changed.keys()
+        merged = {key: data for key, data in merged.items() if key not in gone}
+    for key, written in (*merged.items(), *changed.items()):
         if key[0] is DAEMON_SET_KIND and key in saved:
             restore(saved[key], written)
     saved |= {key: _applied(written, saved.get(key)) for key, written in merged.items()}

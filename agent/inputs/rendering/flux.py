@@ -8,7 +8,7 @@ import msgspec
 from agent.core.errors import quote
 from agent.core.model.wire import Json, Wire
 from agent.inputs.kustomize import NotRenderedError
-from agent.inputs.rendering.checkout import Checkout, shown
+from agent.inputs.rendering.checkout import Checkout
 from agent.inputs.rendering.context import AbsentError, Context, spec_of
 
 SOURCES = "source.toolkit.fluxcd.io"
@@ -38,6 +38,7 @@ class Source(Wire, frozen=True):
     insecure: bool = False
     ref: Revision = Revision()
     ignore: str = ""
+    sparse_checkout: tuple[str, ...] = ()
 
 
 class CommonMetadata(Wire, frozen=True):
@@ -111,7 +112,7 @@ def local_source(
     if not is_own and reference.kind != "GitRepository":
         raise NotRenderedError(
             f"it takes {quote(path or '.')} from the {reference.kind} {quote(reference.name)}, "
-            f"which is not {shown(checkout.root)}"
+            "and only a GitRepository can be this checkout"
         )
     try:
         source = source_of(reference, namespace, context)

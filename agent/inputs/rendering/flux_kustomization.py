@@ -45,7 +45,7 @@ def trees(manifest: Manifest, context: Context, checkout: Checkout, exclude: Seq
         raise NotRenderedError(f"its path {quote(spec.path)} is no folder in {shown(checkout.root)}")
     if checkout.excludes(folder, exclude):
         return []
-    ignore, ignored = SourceIgnore(checkout, source.ignore), set[str]()
+    ignore, ignored = SourceIgnore(checkout, source), set[str]()
     found = kustomization_in(shown(folder))
     if not found or ignore.leaves_out(found.file):
         contents = list_folder(shown(folder), exclude, root=checkout.root, with_hidden=True)

@@ -2,19 +2,22 @@
 
 import hashlib
 import os
+from pathlib import Path
 
 import msgspec
 
 from agent.core.errors import quote
 from agent.core.model.wire import Json, Wire
 from agent.inputs.kustomize import NotRenderedError
-from agent.inputs.rendering.checkout import Checkout
+from agent.inputs.rendering.checkout import Checkout, shown
 from agent.inputs.rendering.context import AbsentError, Context, spec_of
 from agent.inputs.rendering.flux import SOURCES, CommonMetadata, Edits, Reference, local_source, source_of
 from agent.inputs.rendering.pruning import ORIGIN
 from agent.inputs.rendering.release import ChartFile, Release, RemoteChart, chart_in
+from agent.inputs.rendering.source_ignore import SourceIgnore
 from agent.inputs.rendering.unknowns import require_known
 from agent.inputs.unpacking import Manifest
+from agent.inputs.unrendered import CHART_FILE
 
 _MAX_NAME = 53
 
@@ -56,7 +59,7 @@ class _Spec(Wire, frozen=True):
 def releases(manifest: Manifest, context: Context, checkout: Checkout) -> list[Release]:
     spec, namespace = spec_of(manifest, _Spec), context.namespace_of(manifest)
     require_known(manifest.data.get("spec"), ("values", "postRenderers", "commonMetadata"))
-    chart, defaults = _chart(spec, namespace, context, checkout)
+    chart, defaults, ignored = _chart(spec, namespace, context, checkout)
     values, settings = [], []
     for each in spec.values_from:
         try:
@@ -83,6 +86,7 @@ def releases(manifest: Manifest, context: Context, checkout: Checkout) -> list[R
             name=name,
             namespace=spec.target_namespace or namespace,
             chart=chart,
+            ignored=ignored,
             defaults=defaults,
             values=(*values, msgspec.json.encode(spec.values)),
             settings=tuple(settings),
@@ -95,11 +99,11 @@ def releases(manifest: Manifest, context: Context, checkout: Checkout) -> list[R
 
 def _chart(
     spec: _Spec, namespace: str, context: Context, checkout: Checkout
-) -> tuple[RemoteChart | str, tuple[bytes | ChartFile, ...]]:
+) -> tuple[RemoteChart | str, tuple[bytes | ChartFile, ...], frozenset[str]]:
     wanted = spec.chart.spec
     if reference := spec.chart_ref:
         if reference.kind == "OCIRepository":
-            return _artifact(reference, namespace, context), ()
+            return _artifact(reference, namespace, context), (), frozenset()
         if reference.kind != "HelmChart":
             raise NotRenderedError(f"its chart is in a source of the kind {quote(reference.kind)}")
         namespace = reference.namespace or namespace
@@ -112,14 +116,25 @@ def _chart(
         require_known(source.url)
         version = "" if wanted.version == "*" else wanted.version
         chart = chart_in(source.url, wanted.chart, version, plain_http=source.insecure)
-        return chart, tuple(ChartFile(name, wanted.ignore_missing_values_files) for name in names)
-    local_source(wanted.source_ref, wanted.chart, namespace, context, checkout)
+        return (
+            chart,
+            tuple(ChartFile(name, wanted.ignore_missing_values_files) for name in names),
+            frozenset(),
+        )
+    ignore = SourceIgnore(
+        checkout, local_source(wanted.source_ref, wanted.chart, namespace, context, checkout)
+    )
     folder, paths = checkout.find(wanted.chart), list(map(checkout.find, names))
     context.used |= {folder, *paths}
-    return folder, tuple(
-        checkout.read_values(each)
-        for each in paths
-        if os.path.exists(each) or not wanted.ignore_missing_values_files
+    if wanted.ignore_missing_values_files:
+        paths = [each for each in paths if os.path.exists(each) and not ignore.leaves_out(each)]
+    for needed in filter(ignore.leaves_out, (os.path.join(folder, CHART_FILE), *paths)):
+        raise NotRenderedError(f"Flux ignores {shown(needed)}, which it needs")
+    files = (each for each in Path(folder).rglob("*") if ignore.leaves_out(str(each)))
+    return (
+        folder,
+        tuple(map(checkout.read_values, paths)),
+        frozenset(str(each.relative_to(folder)) for each in files),
     )
 
 

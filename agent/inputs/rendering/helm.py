@@ -24,6 +24,8 @@ def template(release: Release, chart: Chart, cluster: Capabilities, workshop: Wo
     for name in (release.name, release.namespace):
         if not re.fullmatch(r"[a-z0-9][a-z0-9.-]*", name):
             raise InputError(f"{quote(name)} is not a name for a release or a namespace")
+    if isinstance(chart, dict):
+        chart = {name: content for name, content in chart.items() if name not in release.ignored}
     values, defaults = list(_contents(release.values, chart)), list(_contents(release.defaults, chart))
     require_known_values(
         [*map(_parse, (*defaults, *values)), [each.partition("=")[2] for _, each in release.settings]]

@@ -40,6 +40,8 @@ class Release(msgspec.Struct, frozen=True, kw_only=True):
     namespace: str
     # Text is the real path of a folder or an archive, and bytes are an archive.
     chart: RemoteChart | str | bytes
+    # Those of a local chart's files that its controller does not get.
+    ignored: frozenset[str] = frozenset()
     # Files of values. Together they take the place of the chart's `values.yaml`.
     defaults: tuple[bytes | ChartFile, ...] = ()
     # Files of values, of which the later wins.

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from agent.core.errors import InputError, printable, quote
+from agent.core.errors import InputError, printable
 from agent.core.kinds.all import KINDS
 from agent.core.objects.node import NODE_KIND
 from agent.core.objects.pod import POD_KIND
@@ -31,12 +31,14 @@ from agent.inputs.rendering import (
 )
 from agent.inputs.rendering.charts import Charts, NoHelmError, NotFetchedError, about, unpacked
 from agent.inputs.rendering.checkout import Checkout
+from agent.inputs.rendering.claims import FOLDERS
 from agent.inputs.rendering.context import Context, spec_of
+from agent.inputs.rendering.entry import OWN, Entry
 from agent.inputs.rendering.release import Release
 from agent.inputs.rendering.substitution import Variables
 from agent.inputs.rendering.unknowns import require_known_object
 from agent.inputs.rendering.workshop import Workshop
-from agent.inputs.rules import Capabilities, Cause, Impact, Rules, Skip
+from agent.inputs.rules import Capabilities, Cause, Deployed, Impact, Rules, Skip
 from agent.inputs.saved import SNAPSHOT, SavedCluster, is_saved
 from agent.inputs.text import read_text
 from agent.inputs.unpacking import Manifest, items_of, manifests_in
@@ -48,28 +50,10 @@ _READERS: dict[tuple[str, str], Callable[[Manifest, Context, Checkout], Iterable
     unrendered.APPLICATION: argo.releases,
     unrendered.HELM_CHART: k3s.releases,
 }
-_FOLDERS: dict[tuple[str, str], Callable[[Manifest, Context, Checkout, Sequence[str]], list[Tree]]] = {
-    unrendered.KUSTOMIZATION: flux_kustomization.trees,
-    unrendered.APPLICATION: argo.trees,
-}
 _CLUSTER_WIDE = {kind.type for kind in KINDS if not kind.namespaced}
 _READ_BY_CHECKS = {kind.type for kind in KINDS if not kind.is_confidential} - {POD_KIND.type}
 # Releases that bring releases, which bring releases.
 _MAX_DEPTH = 12
-
-
-class Entry(msgspec.Struct, frozen=True):
-    """An object, and how it was found."""
-
-    manifest: Manifest
-    # The number of the input that it came from, and that input's repository.
-    turn: int
-    checkout: Checkout
-    is_built: bool = False
-    # How many Kustomizations and releases led to it.
-    depth: int = 0
-    # Where the last of them deploys it.
-    cluster: str = ""
 
 
 class LocalChart(msgspec.Struct, frozen=True):
@@ -95,6 +79,7 @@ class Renderer:
         self.released: list[str] = []
         # Of the releases that were rendered in full, and whose upgrade deletes what they no longer bring.
         self.brought: dict[str, list[Manifest]] = {}
+        self.deployed = Deployed()
         self._incomplete: set[str] = set()
         self._clusters: set[tuple[str, str]] = set()
         # Real paths: of the files, kustomizations and charts that a Kustomization or a release uses.
@@ -110,10 +95,14 @@ class Renderer:
     ) -> list[Entry]:
         """With all that they bring, and without a second reading of the files that this comes from."""
         self._entries, self._saved = list(entries), saved
+        self._drop_orphans()
         self._expand()
         self._render_alone([each for each in charts if os.path.realpath(each.path) not in self.used])
+        self._drop_orphans()
         self._expand()
-        self._keep_one_cluster()
+        self._keep_one_cluster(
+            roots={each.manifest.identity for each in entries if unrendered.is_release(each.manifest)}
+        )
         self.brought = {key: made for key, made in self.brought.items() if key not in self._incomplete}
         self.skipped += k3s.lone_configs([each.manifest for each in self._entries], self._rules)
         self._workshop.cache.trim()
@@ -126,17 +115,20 @@ class Renderer:
             self._note(f"variables whose values are not known: {name_some(sorted(self._unknown), 20)}")
         return self._entries
 
-    def _keep_one_cluster(self) -> None:
-        judged = destinations.judged_cluster((each.manifest, each.cluster) for each in self._entries)
-        if judged != destinations.OWN:
-            self._note(f"the DaemonSets go to the cluster {quote(judged)}, so that is taken for this one")
-        here = ("", judged)
-        elsewhere = [(each.manifest, each.cluster) for each in self._entries if each.cluster not in here]
-        self.skipped += destinations.skips_for(
-            each for each in elsewhere if not self._rules.excludes(each[0].kind, each[0].name)
-        )
-        self._entries = [each for each in self._entries if each.cluster in here]
+    def _drop_orphans(self) -> None:
+        self._entries, skips = destinations.without_orphans(self._entries, self._rules)
+        self.skipped += skips
+
+    def _keep_one_cluster(self, roots: set[tuple[str, str, str, str]]) -> None:
+        judged = destinations.judged_cluster(self._entries, self._rules)
+        self.skipped += destinations.skips_for(self._entries, judged, self._rules)
+        here = destinations.names_of(judged, self._rules)
         self._incomplete |= {key for key, cluster in self._clusters if cluster not in here}
+        # Where no folder is followed, plain files are how things are deployed.
+        reached = {each.manifest.identity for each in self._entries if each.cluster and self._followed}
+        self._entries = [each for each in self._entries if each.cluster in here]
+        suspended = frozenset(each.manifest.identity for each in self._entries if each.is_suspended)
+        self.deployed = Deployed(frozenset(reached - roots), suspended, judged)
 
     def _expand(self) -> None:
         # A release may take its values from any folder that is deployed, so those come first.
@@ -166,7 +158,7 @@ class Renderer:
     def _follow(self) -> None:
         """A Kustomization whose variables may yet come from another waits for that one."""
         waiting: list[tuple[Entry, list[Manifest]]] = []
-        while (due := self._due(_FOLDERS, self._followed)) or waiting:
+        while (due := self._due(FOLDERS, self._followed)) or waiting:
             waiting += self._build_each(due)
             context = self._context()
             ready = [each for each in waiting if not _lacks_variables(each[0].manifest, context)]
@@ -206,7 +198,7 @@ class Renderer:
 
     def _build(self, entry: Entry, context: Context) -> list[Manifest]:
         documents: list[Document] = []
-        for tree in _FOLDERS[entry.manifest.type](
+        for tree in FOLDERS[entry.manifest.type](
             entry.manifest, context, entry.checkout, self._rules.exclude
         ):
             builds.require_inside(tree, entry.checkout)
@@ -346,10 +338,15 @@ class Renderer:
         release = parent.manifest
         cluster = destinations.destination_of(release, parent.cluster)
         self._clusters.add((self._key(release), cluster))
-        if (release.data.get("spec") or {}).get("suspend") is True:
+        if is_suspended := unrendered.value_at(release, "suspend") is True:
             self._note(f"{release} is suspended, and is judged as it will be once it is resumed")
+        # A Kustomization goes on following its folder while the one above it is suspended.
+        is_suspended |= parent.is_suspended and release.type != unrendered.KUSTOMIZATION
+        below = replace(
+            parent, is_built=True, depth=parent.depth + 1, cluster=cluster, is_suspended=is_suspended
+        )
         for each in manifests:
-            entry = replace(parent, manifest=each, is_built=True, depth=parent.depth + 1, cluster=cluster)
+            entry = replace(below, manifest=each)
             try:
                 if each.type in _READ_BY_CHECKS and not self._rules.excludes(each.kind, each.name):
                     require_known_object(each.data)
@@ -368,7 +365,9 @@ class Renderer:
             self.skipped.append(unrendered.skip_release(manifest))
         else:
             message = f"{manifest.document.file}: {manifest} is not rendered: {error}"
-            self.skipped.append(Skip(manifest.document.file, message, impact, manifest.kind, _cause(error)))
+            self.skipped.append(
+                Skip(manifest.document.file, message, impact, manifest.kind, _cause(error), manifest.name)
+            )
 
     def _fail_chart(self, chart: LocalChart, error: Exception) -> None:
         message = f"skipped {unrendered.describe_chart(chart.path, str(error))}"
@@ -381,7 +380,7 @@ def _cause(error: Exception) -> str:
 
 
 def _is_new(entry: Entry, seen: set[bytes]) -> bool:
-    each, cluster = entry.manifest, entry.cluster or destinations.OWN
+    each, cluster = entry.manifest, entry.cluster or OWN
     key = msgspec.json.encode(
         (cluster, each.type, each.namespace, each.name, each.data.get("spec")), order="sorted"
     )
@@ -434,28 +433,3 @@ def capabilities_of(manifests: Iterable[Manifest], saved: SavedCluster | None) -
             )
     newest = max(versions, key=lambda each: tuple(map(int, each)), default=None)
     return Capabilities(".".join(newest) if newest else "")
-
-
-def claims(entries: Sequence[Entry], rules: Rules) -> tuple[dict[str, set[str]], list[Entry]]:
-    """Before anything is rendered: the files that Kustomizations and Applications stand for, by their folder.
-
-    Also those that are among their own files, since nothing else leads to them.
-    """
-    context, roots = Context((each.manifest for each in entries), rules.namespace), []
-    claimed: dict[str, set[str]] = {}
-    for entry in (each for each in entries if each.manifest.type in _FOLDERS):
-        manifest = entry.manifest
-        if rules.excludes(manifest.kind, manifest.name):
-            continue
-        with contextlib.suppress(InputError):
-            for tree in _FOLDERS[manifest.type](manifest, context, entry.checkout, rules.exclude):
-                builds.require_inside(tree, entry.checkout)
-                claimed.setdefault(tree.root.folder, set()).update(tree.files, tree.passed_over)
-                roots += [entry] * (os.path.realpath(manifest.document.file) in tree.files)
-    return claimed, roots
-
-
-def unreached(claimed: dict[str, set[str]], used: set[str]) -> list[Skip]:
-    folders = [each for each in claimed if os.path.realpath(each) not in used]
-    message = f"skipped {name_some(folders)}: the Kustomization or Application with that path is not deployed"
-    return [Skip(folders[0], message)] if folders else []

@@ -9,6 +9,7 @@ from pathspec import PathSpec
 
 from agent.core.errors import InputError
 from agent.inputs.rendering.checkout import Checkout, shown
+from agent.inputs.rendering.flux import Source
 from agent.inputs.text import decode
 
 _FILE = ".sourceignore"
@@ -20,10 +21,11 @@ _DEFAULTS = """
 
 
 class SourceIgnore:
-    def __init__(self, checkout: Checkout, of_source: str) -> None:
-        """`of_source` is the source's own `ignore`, which wins over every file."""
+    def __init__(self, checkout: Checkout, source: Source) -> None:
         self._checkout, self._root = checkout, Path(checkout.root)
-        self._of_source = _patterns(of_source, "its source's ignore")
+        self._sparse = [self._root / each.strip("/") for each in source.sparse_checkout]
+        # It wins over every file.
+        self._of_source = _patterns(source.ignore, "its source's ignore")
         self._defaults = _patterns("\n".join(_DEFAULTS.split()), "")
         self._in_folder = cache(self._read)
 
@@ -32,6 +34,8 @@ class SourceIgnore:
         file = Path(os.path.realpath(path))
         if not file.is_relative_to(self._root):
             return False
+        if self._sparse and not any(map(file.is_relative_to, self._sparse)):
+            return True
         layers = [(self._root, self._of_source), *((each, self._in_folder(each)) for each in file.parents)]
         for folder, patterns in [each for each in layers if each[1]] or [(self._root, self._defaults)]:
             below = file.relative_to(folder)
