@@ -8,9 +8,10 @@ from agent.cli.cluster import default_namespace, with_source
 from agent.cli.output import emit, line, note, warn
 from agent.cli.render_diff import as_markdown, describe
 from agent.core import wording
-from agent.core.errors import InputError, UnknownError
+from agent.core.errors import InputError
 from agent.core.model.daemons import DEFAULT_NAMESPACE
 from agent.core.results.reasons import Code, Reason
+from agent.fleet.diff.one_cluster import require_one_cluster
 from agent.fleet.diff.places import with_places
 from agent.fleet.diff.reading import change_in_cluster, change_in_files
 from agent.fleet.saved.change import change_in_saved
@@ -18,7 +19,6 @@ from agent.fleet.snapshot.from_cluster import Query
 from agent.fleet.snapshot.images import ImageOptions
 from agent.inputs.manifests import load
 from agent.inputs.rules import Rules, folded
-from agent.inputs.unrendered import APPLICATION, KUSTOMIZATION
 
 
 @click.command("diff")
@@ -81,12 +81,9 @@ def command(
         rules = replace(rules, earlier=known.deployed, is_whole=whole_set or bool(earlier))
     given = read(paths, files.without_checkouts(rules, (*base_paths, *earlier_paths)))
     if not given.manifests:
-        raise files.nothing_to_judge(given, "the files hold no Kubernetes object")
-    if entry := next((each for each in given.rivals if each.type in (KUSTOMIZATION, APPLICATION)), None):
-        raise UnknownError(
-            f"the files are those of several clusters, each with its own {entry}; "
-            "name one cluster's folder, such as clusters/prod, in both checkouts"
-        )
+        deployed = " that is deployed" if known and known.deployed.objects else ""
+        raise files.nothing_to_judge(given, f"the files hold no Kubernetes object{deployed}")
+    require_one_cluster(given, known if rules.is_whole else None)
     skips = files.missed(given)
     if (whole_set or earlier) and (lost := files.newly_missed(given, earlier)):
         flag = "--whole-set-of" if earlier else "--whole-set"

@@ -82,7 +82,13 @@ class Inventory:
 
     def skip(self, *skips: Skip) -> None:
         added = [
-            Skip(encodable(each.path), encodable(each.message), each.impact, each.kind, encodable(each.cause))
+            replace(
+                each,
+                path=encodable(each.path),
+                message=encodable(each.message),
+                cause=encodable(each.cause),
+                name=encodable(each.name),
+            )
             for each in skips
         ]
         self.skipped += added

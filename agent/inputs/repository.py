@@ -22,6 +22,7 @@ from agent.inputs.rendering.checkout import Checkout, checkout_of
 from agent.inputs.rendering.claims import claims, unreached
 from agent.inputs.rendering.entry import Entry
 from agent.inputs.rendering.fence import Fence
+from agent.inputs.rendering.flux import with_syncs
 from agent.inputs.rendering.renderer import LocalChart, Renderer, documents_of
 from agent.inputs.rivals import settle
 from agent.inputs.rules import Deployed, Impact, Rules, Skip
@@ -30,7 +31,7 @@ from agent.inputs.text import MAX_FILE_BYTES, STDIN, SUFFIXES, display_name, gla
 from agent.inputs.unpacking import Manifest, items_of, manifests_in
 
 _GLANCED_BYTES = 2**20
-_DEPLOYER = re.compile(r"\.toolkit\.fluxcd\.io/v|argoproj\.io/v")
+_DEPLOYER = re.compile(r"\.toolkit\.fluxcd\.io/v|fluxcd\.controlplane\.io/v|argoproj\.io/v")
 
 
 class Reader:
@@ -96,7 +97,7 @@ class Reader:
                 with contextlib.suppress(InputError):
                     documents = (each for whole in parse_documents(text, file) for each in items_of(whole))
                     found += [one for each in documents for one in manifests_in(each)]
-        found = [each for each in found if _DEPLOYER.search(each.api_version)]
+        found = with_syncs(each for each in found if _DEPLOYER.search(each.api_version))
         checkout = checkout_of(_folder_of(path), found)
         return [Entry(each, 0, checkout) for each in found]
 
@@ -344,6 +345,7 @@ class Reader:
                     self.skipped.append(
                         Skip(document.file, message, cause="with other content than Kubernetes objects")
                     )
+        found = with_syncs(found) if self._rules.renders else found
         self._entries += [Entry(each, self._turn, self._checkout, is_built) for each in found]
 
     def _opened(self, manifest: Manifest, is_named: bool) -> Iterable[Manifest]:

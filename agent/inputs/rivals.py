@@ -12,7 +12,7 @@ from agent.core.objects.pod import POD_KIND
 from agent.inputs.rendering.entry import Entry
 from agent.inputs.rules import Rules
 from agent.inputs.unpacking import Manifest
-from agent.inputs.unrendered import APPLICATION, JUDGED, KUSTOMIZATION, text_at
+from agent.inputs.unrendered import APPLICATION, JUDGED, KUSTOMIZATION, value_at
 
 _KINDS = {kind.type: kind for kind in KINDS if not kind.is_confidential and kind is not POD_KIND}
 
@@ -59,7 +59,9 @@ def _meaning(manifest: Manifest) -> object:
     """As much of it as can change a verdict."""
     if manifest.type in (KUSTOMIZATION, APPLICATION):
         # Two that lead to different folders are those of two clusters.
-        return os.path.normpath(text_at(manifest, "path") or text_at(manifest, "source", "path")).strip("/")
+        sources = value_at(manifest, "sources") or [value_at(manifest, "source") or _spec(manifest)]
+        listed = (each for each in sources if isinstance(each, dict)) if isinstance(sources, list) else ()
+        return [os.path.normpath(str(each.get("path"))).strip("/") for each in listed]
     if (kind := _KINDS.get(manifest.type)) is None:
         return None
     with contextlib.suppress(FieldError):

@@ -778,7 +778,8 @@ def test_the_cluster_may_be_named_in_each_of_its_spellings(repo):
     repo(LOCAL | {"a.yaml": apps})
     daemons, missed = read(destinations=("prod", "https://prod.invalid"))
     assert (sorted(daemons), missed) == (["apps/a", "apps/b"], "")
-    misspelled = check("--destination", "prod", "--destination", "stage")
+    repo(plain("plain"), "other")
+    misspelled = check("--destination", "stage", "-f", "other")
     assert misspelled.exit_code == 3 and 'no release goes to "stage"' in misspelled.stderr
 
 
@@ -791,6 +792,8 @@ def pull_request(repo, tmp_path):
         repo({name: each for name, each in (files | changes).items() if each} | {".git/config": ""})
         accounts = [manifest("ServiceAccount", "default", "apps"), manifest("Namespace", "apps")]
         header = {"version": 1, "covers": list(map(name_of, SAVED_KINDS))}
+        for name in (each for each, content in changes.items() if not content):
+            (tmp_path / "repo" / name).unlink(missing_ok=True)
         (tmp_path / "snapshot.yaml").write_text(
             yaml.dump(as_document(header, [node("n"), *accounts, *running]))
         )
@@ -862,3 +865,47 @@ def test_a_release_that_neither_side_can_render_hides_no_loss(pull_request):
     sealed = {RELEASE: local_release(values={"note": ENCRYPTED})}
     assert pull_request(PROD | sealed, {LISTED: {"resources": ["../cni"]}}) == (1, ["DaemonLost apps/logs"])
     assert pull_request(PROD, sealed) == (2, [])
+    moved = {
+        RELEASE: None,
+        "apps/cni/kustomization.yaml": {"resources": ["b.yaml"]},
+        "apps/cni/b.yaml": sealed[RELEASE],
+    }
+    assert pull_request(PROD | sealed, moved) == (3, [])
+
+
+def test_a_sample_that_a_change_deploys_is_new(pull_request):
+    listed = {LISTED: {"resources": ["../cni", "../logs", "../../samples/sample.yaml"]}}
+    assert pull_request(PROD, listed) == (0, ["DaemonGained apps/sample"])
+
+
+def test_a_flux_instance_deploys_its_path(pull_request):
+    spec = {"sync": {"kind": "GitRepository", "path": "clusters/prod"}}
+    instance = manifest("FluxInstance", "flux", "flux-system", spec=spec) | {
+        "apiVersion": "fluxcd.controlplane.io/v1"
+    }
+    assert pull_request(PROD, {"clusters/prod/sync.yaml": instance}) == (0, [])
+
+
+def test_resuming_a_release_deletes_what_it_no_longer_brings(pull_request):
+    origin = {"helm.toolkit.fluxcd.io/namespace": "apps", "helm.toolkit.fluxcd.io/name": "cni"}
+    running = [daemon_set("old", namespace="apps", labels=origin)]
+    files = PROD | {RELEASE: local_release(suspend=True)}
+    assert pull_request(files, {}, running) == (0, [])
+    assert "DaemonLost apps/old" in pull_request(files, {RELEASE: local_release()}, running)[1]
+
+
+def test_a_sample_that_a_change_deploys_replaces_the_clusters_daemon(pull_request):
+    files = PROD | {
+        "samples/sample.yaml": daemon_set("sample", namespace="apps", nodeSelector={"no": "node"})
+    }
+    listed = {LISTED: {"resources": ["../cni", "../logs", "../../samples/sample.yaml"]}}
+    assert pull_request(files, listed, [daemon_set("sample", namespace="apps")]) == (
+        1,
+        ["DaemonLost apps/sample"],
+    )
+
+
+def test_another_clusters_copy_of_a_daemon_hides_no_loss(pull_request):
+    files = PROD | {"clusters/staging/apps.yaml": kustomization("staging", "./apps/logs")}
+    assert pull_request(files, {}) == (0, [])
+    assert pull_request(files, {LISTED: {"resources": ["../cni"]}}) == (3, [])

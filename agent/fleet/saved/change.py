@@ -36,13 +36,9 @@ def change_in_saved(
     merged = _by_name(
         [each for each in base.manifests if not is_saved(each) and each.identity not in resumed], namespace
     )
-    changed = _by_name(files.manifests, namespace)
-    if deployed := base.deployed.objects:
-        # A sample that nothing deploys, and that the cluster lacks, is no loss when it goes.
-        samples = _by_name([each for each in base.manifests if each.identity not in deployed], namespace)
-        gone = samples.keys() - saved.keys() - changed.keys()
-        merged = {key: data for key, data in merged.items() if key not in gone}
-    for key, written in (*merged.items(), *changed.items()):
+    for key in _by_name(_samples(base, files), namespace):
+        merged.pop(key, None)
+    for key, written in (*merged.items(), *_by_name(files.manifests, namespace).items()):
         if key[0] is DAEMON_SET_KIND and key in saved:
             restore(saved[key], written)
     saved |= {key: _applied(written, saved.get(key)) for key, written in merged.items()}
@@ -50,6 +46,16 @@ def change_in_saved(
         SavedApi(header, ((key[0], data) for key, data in saved.items())), settings, images
     )
     return asyncio.run(change_in_cluster(source, files, namespace, query=Query(), base=base))
+
+
+def _samples(base: Inventory, files: Inventory) -> list[Manifest]:
+    """Beside Flux or Argo CD, DaemonSets that nothing deployed, and that the change deletes or deploys."""
+    stay = base.deployed.objects | {each.identity for each in files.manifests} - files.deployed.objects
+    return [
+        each
+        for each in (base.manifests if base.deployed.objects else ())
+        if each.type == DAEMON_SET_KIND.type and each.identity not in stay
+    ]
 
 
 def _by_name(manifests: list[Manifest], namespace: str) -> _Objects:

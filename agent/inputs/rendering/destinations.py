@@ -6,6 +6,7 @@ from agent.core.errors import printable, quote
 from agent.core.kinds.daemon_set import DAEMON_SET_KIND
 from agent.core.results.reasons import name_some
 from agent.inputs.kustomize import without_login
+from agent.inputs.rendering.claims import FOLDERS
 from agent.inputs.rendering.entry import OWN, Entry
 from agent.inputs.rules import Impact, Rules, Skip
 from agent.inputs.unpacking import Manifest
@@ -45,11 +46,14 @@ def names_of(judged: str, rules: Rules) -> set[str]:
 
 def skips_for(entries: Sequence[Entry], judged: str, rules: Rules) -> list[Skip]:
     if rules.destinations:
-        known = {OWN, *(each.cluster for each in entries)}
+        known = {OWN, "", *(each.cluster for each in entries)}
         unknown = [each for each in rules.destinations if _spelled(each) not in known]
         choices = name_some(sorted(known - {""}), 20)
         cause = f"no release goes to {name_some(map(quote, unknown))}; the destinations are {choices}"
-        return [Skip("--destination", printable(cause), Impact.UNJUDGED)] if unknown else []
+        # One end of a change may not have a spelling, or any other cluster, yet.
+        is_lost = len(unknown) == len(rules.destinations) and known != {OWN, ""}
+        impact = Impact.UNJUDGED if is_lost else Impact.NONE
+        return [Skip("--destination", printable(cause), impact)] if unknown else []
     skips, here = [], names_of(judged, rules)
     if OWN not in here:
         skips.append(
@@ -66,7 +70,8 @@ def skips_for(entries: Sequence[Entry], judged: str, rules: Rules) -> list[Skip]
 
 def without_orphans(entries: Sequence[Entry], rules: Rules) -> tuple[list[Entry], list[Skip]]:
     """An orphan was deployed before the change. Its file is still there, but nothing leads to it."""
-    was = rules.earlier.objects if rules.earlier and rules.is_whole else frozenset()
+    is_repository = rules.is_whole or any(each.manifest.type in FOLDERS for each in entries)
+    was = rules.earlier.objects if rules.earlier and is_repository else frozenset()
     # Whatever deployed it may have given it its namespace.
     was |= {(group, kind, "", name) for group, kind, _, name in was}
     kept, skips = [], []

@@ -17,6 +17,8 @@ class Entry(msgspec.Struct, frozen=True):
     is_built: bool = False
     # How many Kustomizations and releases led to it.
     depth: int = 0
+    # Whether one of them follows a folder. Any other object may be a sample that nothing deploys.
+    is_followed: bool = False
     # Where the last of them deploys it, and whether that one is suspended.
     cluster: str = ""
     is_suspended: bool = False

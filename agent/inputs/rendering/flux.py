@@ -1,19 +1,23 @@
 """What Flux's kinds share: their sources, and their edits of what was rendered."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from agent.core.errors import quote
 from agent.core.model.wire import Json, Wire
 from agent.inputs.kustomize import NotRenderedError
 from agent.inputs.rendering.checkout import Checkout
 from agent.inputs.rendering.context import AbsentError, Context, spec_of
+from agent.inputs.unpacking import Manifest, manifests_in
+from agent.inputs.unrendered import KUSTOMIZATION, text_at
 
 SOURCES = "source.toolkit.fluxcd.io"
 # `flux bootstrap` and the Flux operator give this name to the repository that they sync.
 _OWN_SOURCE = "flux-system"
+_INSTANCE = ("fluxcd.controlplane.io", "FluxInstance")
 
 
 class Reference(Wire, frozen=True):
@@ -96,6 +100,22 @@ def _listed(data: Json, key: str) -> list[Any]:
 
 def _as_text(data: object) -> str:
     return msgspec.json.encode(data).decode()
+
+
+def with_syncs(manifests: Iterable[Manifest]) -> list[Manifest]:
+    """And for each FluxInstance the Kustomization that the Flux operator makes of its `sync`."""
+    found = list(manifests)
+    for each in [one for one in found if one.type == _INSTANCE and text_at(one, "sync", "path")]:
+        namespace = each.namespace or _OWN_SOURCE
+        source = {"kind": text_at(each, "sync", "kind"), "name": _OWN_SOURCE}
+        made = {
+            "apiVersion": f"{KUSTOMIZATION[0]}/v1",
+            "kind": KUSTOMIZATION[1],
+            "metadata": {"name": text_at(each, "sync", "name") or namespace, "namespace": namespace},
+            "spec": {"path": text_at(each, "sync", "path"), "sourceRef": source},
+        }
+        found += manifests_in(replace(each.document, data=made))
+    return found
 
 
 def source_of(reference: Reference, namespace: str, context: Context) -> Source:

@@ -34,6 +34,7 @@ from agent.inputs.rendering.checkout import Checkout
 from agent.inputs.rendering.claims import FOLDERS
 from agent.inputs.rendering.context import Context, spec_of
 from agent.inputs.rendering.entry import OWN, Entry
+from agent.inputs.rendering.flux import with_syncs
 from agent.inputs.rendering.release import Release
 from agent.inputs.rendering.substitution import Variables
 from agent.inputs.rendering.unknowns import require_known_object
@@ -124,8 +125,7 @@ class Renderer:
         self.skipped += destinations.skips_for(self._entries, judged, self._rules)
         here = destinations.names_of(judged, self._rules)
         self._incomplete |= {key for key, cluster in self._clusters if cluster not in here}
-        # Where no folder is followed, plain files are how things are deployed.
-        reached = {each.manifest.identity for each in self._entries if each.cluster and self._followed}
+        reached = {each.manifest.identity for each in self._entries if each.is_followed}
         self._entries = [each for each in self._entries if each.cluster in here]
         suspended = frozenset(each.manifest.identity for each in self._entries if each.is_suspended)
         self.deployed = Deployed(frozenset(reached - roots), suspended, judged)
@@ -339,11 +339,17 @@ class Renderer:
         cluster = destinations.destination_of(release, parent.cluster)
         self._clusters.add((self._key(release), cluster))
         if is_suspended := unrendered.value_at(release, "suspend") is True:
+            self._incomplete.add(self._key(release))
             self._note(f"{release} is suspended, and is judged as it will be once it is resumed")
         # A Kustomization goes on following its folder while the one above it is suspended.
         is_suspended |= parent.is_suspended and release.type != unrendered.KUSTOMIZATION
         below = replace(
-            parent, is_built=True, depth=parent.depth + 1, cluster=cluster, is_suspended=is_suspended
+            parent,
+            is_built=True,
+            depth=parent.depth + 1,
+            is_followed=parent.is_followed or release.type in FOLDERS,
+            cluster=cluster,
+            is_suspended=is_suspended,
         )
         for each in manifests:
             entry = replace(below, manifest=each)
@@ -402,7 +408,7 @@ def documents_of(made: Iterable[Any], name: str) -> list[Document]:
 
 def _unpack(documents: Iterable[Document]) -> list[Manifest]:
     items = (item for each in documents for item in items_of(replace(each, may_be_skipped=True)))
-    return [each for item in items for each in manifests_in(item) if each.type != SNAPSHOT]
+    return with_syncs(each for item in items for each in manifests_in(item) if each.type != SNAPSHOT)
 
 
 def _stamped(
