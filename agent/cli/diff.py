@@ -17,7 +17,6 @@ from agent.fleet.diff.reading import change_in_cluster, change_in_files
 from agent.fleet.saved.change import change_in_saved
 from agent.fleet.snapshot.from_cluster import Query
 from agent.fleet.snapshot.images import ImageOptions
-from agent.inputs.manifests import load
 from agent.inputs.rules import Rules, folded
 
 
@@ -73,9 +72,8 @@ def command(
     earlier = None
     if earlier_paths:
         # What `--base` holds too has had its warnings.
-        is_new = not set(earlier_paths) <= set(base_paths)
-        earlier = (read if is_new else partial(load, namespace=space))(
-            earlier_paths, rules=replace(rules, kustomizations=())
+        earlier = read(
+            earlier_paths, replace(rules, kustomizations=()), quietly=set(earlier_paths) <= set(base_paths)
         )
     if known := earlier or base:
         rules = replace(rules, earlier=known.deployed, is_whole=whole_set or bool(earlier))

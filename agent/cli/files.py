@@ -96,9 +96,18 @@ def reading_options(*, goes_on: bool, required: bool = False) -> Callable[[Comma
     return decorate
 
 
-def read(paths: Iterable[str], rules: Rules, namespace: str, *, built_in_profiles: bool = True) -> Inventory:
+def read(
+    paths: Iterable[str],
+    rules: Rules,
+    namespace: str,
+    *,
+    built_in_profiles: bool = True,
+    quietly: bool = False,
+) -> Inventory:
     files = load(paths, namespace=namespace, built_in_profiles=built_in_profiles, rules=rules)
     files.warnings += possible_patches(files)
+    if quietly:
+        return files
     for tool, noun, names in (
         ("kustomize", "kustomization", files.rendered),
         ("helm", "release", files.released),

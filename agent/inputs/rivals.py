@@ -12,7 +12,7 @@ from agent.core.objects.pod import POD_KIND
 from agent.inputs.rendering.entry import Entry
 from agent.inputs.rules import Rules
 from agent.inputs.unpacking import Manifest
-from agent.inputs.unrendered import APPLICATION, JUDGED, KUSTOMIZATION, value_at
+from agent.inputs.unrendered import FOLLOWED, JUDGED, value_at
 
 _KINDS = {kind.type: kind for kind in KINDS if not kind.is_confidential and kind is not POD_KIND}
 
@@ -57,7 +57,7 @@ def _are_rivals(first: Entry, second: Entry, rules: Rules) -> bool:
 
 def _meaning(manifest: Manifest) -> object:
     """As much of it as can change a verdict."""
-    if manifest.type in (KUSTOMIZATION, APPLICATION):
+    if manifest.type in FOLLOWED:
         # Two that lead to different folders are those of two clusters.
         sources = value_at(manifest, "sources") or [value_at(manifest, "source") or _spec(manifest)]
         listed = (each for each in sources if isinstance(each, dict)) if isinstance(sources, list) else ()

@@ -27,6 +27,8 @@ HELM_RELEASE = ("helm.toolkit.fluxcd.io", "HelmRelease")
 KUSTOMIZATION = ("kustomize.toolkit.fluxcd.io", "Kustomization")
 APPLICATION = ("argoproj.io", "Application")
 HELM_CHART = ("helm.cattle.io", "HelmChart")
+# These may lead to a folder of the repository.
+FOLLOWED = (KUSTOMIZATION, APPLICATION)
 RENDERED = (HELM_RELEASE, KUSTOMIZATION, APPLICATION, HELM_CHART)
 _INSTALLED = "helm get manifest {release} --namespace {namespace}"
 # By group and kind: what prints the objects that it brings.

@@ -205,7 +205,7 @@ def test_profiles_take_hidden_settings_as_they_take_the_real_ones(monkeypatch):
     ],
 )
 def test_what_cannot_be_the_program_is_hidden(fields):
-    assert hide(Hider([], []), **fields)[1].image
+    assert PLANTED not in hide(Hider([], []), **fields)[1].arguments
     assert hide(Hider([], []), args=["/usr/bin/daemon"])[1].arguments == "\0/usr/bin/daemon"
 
 

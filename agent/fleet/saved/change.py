@@ -31,13 +31,7 @@ def change_in_saved(
     images: ImageOptions,
 ) -> BeforeAndAfter:
     saved = _by_name([each for each in base.manifests if is_saved(each)], namespace)
-    # What the change resumes was not applied so far, so the cluster still has the snapshot's form of it.
-    resumed = base.deployed.suspended - files.deployed.suspended
-    merged = _by_name(
-        [each for each in base.manifests if not is_saved(each) and each.identity not in resumed], namespace
-    )
-    for key in _by_name(_samples(base, files), namespace):
-        merged.pop(key, None)
+    merged = _by_name(_rolled_out(base, files), namespace)
     for key, written in (*merged.items(), *_by_name(files.manifests, namespace).items()):
         if key[0] is DAEMON_SET_KIND and key in saved:
             restore(saved[key], written)
@@ -48,13 +42,18 @@ def change_in_saved(
     return asyncio.run(change_in_cluster(source, files, namespace, query=Query(), base=base))
 
 
-def _samples(base: Inventory, files: Inventory) -> list[Manifest]:
-    """Beside Flux or Argo CD, DaemonSets that nothing deployed, and that the change deletes or deploys."""
-    stay = base.deployed.objects | {each.identity for each in files.manifests} - files.deployed.objects
+def _rolled_out(base: Inventory, files: Inventory) -> list[Manifest]:
+    """The base's own objects, without those of which the cluster has the snapshot's form, or none."""
+    resumed = base.deployed.suspended - files.deployed.suspended
+    still_loose = {each.identity for each in files.manifests} - files.deployed.objects
+
+    def is_sample(each: Manifest) -> bool:
+        """Beside Flux or Argo CD, one that nothing deployed, and that the change deletes or deploys."""
+        is_loose = bool(base.deployed.objects) and each.identity not in base.deployed.objects
+        return each.type == DAEMON_SET_KIND.type and is_loose and each.identity not in still_loose
+
     return [
-        each
-        for each in (base.manifests if base.deployed.objects else ())
-        if each.type == DAEMON_SET_KIND.type and each.identity not in stay
+        each for each in base.manifests if not (is_saved(each) or each.identity in resumed or is_sample(each))
     ]
 
 

@@ -261,7 +261,9 @@ def _scrubbed(data: Any, values: list[str], field: str = "") -> Any:
         for value in sorted(values, key=len, reverse=True):
             # Go's programs quote a value as JSON does.
             message = message.replace(msgspec.json.encode(value).decode(), '"..."')
-            alone = "{}" if len(value) >= _MIN_SCRUBBED else r"(?<=[='`]){}(?!\w)"
-            message = re.sub(alone.format(re.escape(value)), "...", message)
+            if len(value) >= _MIN_SCRUBBED:
+                message = message.replace(value, "...")
+            else:
+                message = re.sub(rf"(?<=[='`]){re.escape(value)}(?!\w)", "...", message)
         result["message"] = _MOUNT_OPTIONS.sub("...", message)
     return result

@@ -49,9 +49,9 @@ def _of_process(root: HostRoot) -> str | None:
     """The oldest kubelet is the host's own. A later one may be in a container."""
     for process in sorted(filter(str.isdigit, root.entries("proc") or ()), key=int):
         with contextlib.suppress(OSError):
-            words = (root.head(f"proc/{process}/cmdline", 2**14) or b"").decode(errors="replace").split("\0")
-            if posixpath.basename(words[0]) == "kubelet":
-                given = re.findall(r"\0--root-dir[=\0](/[^\0]{1,200})", "\0".join(words))
+            command = (root.head(f"proc/{process}/cmdline", 2**14) or b"").decode(errors="replace")
+            if posixpath.basename(command.partition("\0")[0]) == "kubelet":
+                given = re.findall(r"\0--root-dir[=\0](/[^\0]{1,200})", command)
                 return posixpath.normpath(given[-1]) if given else DEFAULT_KUBELET_ROOT
     return None
 

@@ -45,7 +45,7 @@ class Checkout(msgspec.Struct, frozen=True):
         return Path(path).read_bytes()
 
     def read_values(self, path: str) -> bytes:
-        """Parsed once here, where a mistake can still be given with its file."""
+        """Checked here, where a mistake can still be given with its file."""
         parse_documents(decode(content := self.read(path), shown(path)), shown(path))
         return content
 

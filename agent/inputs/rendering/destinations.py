@@ -6,11 +6,10 @@ from agent.core.errors import printable, quote
 from agent.core.kinds.daemon_set import DAEMON_SET_KIND
 from agent.core.results.reasons import name_some
 from agent.inputs.kustomize import without_login
-from agent.inputs.rendering.claims import FOLDERS
 from agent.inputs.rendering.entry import OWN, Entry
 from agent.inputs.rules import Impact, Rules, Skip
 from agent.inputs.unpacking import Manifest
-from agent.inputs.unrendered import APPLICATION, JUDGED, text_at
+from agent.inputs.unrendered import APPLICATION, FOLLOWED, JUDGED, text_at
 
 _OWN_SERVER = "https://kubernetes.default.svc"
 
@@ -33,10 +32,10 @@ def judged_cluster(entries: Iterable[Entry], rules: Rules) -> str:
     """The only one that gets DaemonSets, or else the controller's own. Both ends of a change must agree."""
     if rules.earlier and rules.earlier.cluster:
         return rules.earlier.cluster
-    clusters = {each.cluster for each in entries if each.manifest.type == DAEMON_SET_KIND.type} - {""}
     if rules.earlier and rules.earlier.objects:
         # A spoke's first DaemonSet does not make it the cluster that was judged so far.
         return OWN
+    clusters = {each.cluster for each in entries if each.manifest.type == DAEMON_SET_KIND.type} - {""}
     return OWN if len(clusters) > 1 else "".join(clusters)
 
 
@@ -70,7 +69,7 @@ def skips_for(entries: Sequence[Entry], judged: str, rules: Rules) -> list[Skip]
 
 def without_orphans(entries: Sequence[Entry], rules: Rules) -> tuple[list[Entry], list[Skip]]:
     """An orphan was deployed before the change. Its file is still there, but nothing leads to it."""
-    is_repository = rules.is_whole or any(each.manifest.type in FOLDERS for each in entries)
+    is_repository = rules.is_whole or any(each.manifest.type in FOLLOWED for each in entries)
     was = rules.earlier.objects if rules.earlier and is_repository else frozenset()
     # Whatever deployed it may have given it its namespace.
     was |= {(group, kind, "", name) for group, kind, _, name in was}

@@ -128,7 +128,7 @@ def _chart(
     context.used |= {folder, *paths}
     if wanted.ignore_missing_values_files:
         paths = [each for each in paths if os.path.exists(each) and not ignore.leaves_out(each)]
-    for needed in filter(ignore.leaves_out, (os.path.join(folder, CHART_FILE), *paths)):
+    if needed := next(filter(ignore.leaves_out, (os.path.join(folder, CHART_FILE), *paths)), None):
         raise NotRenderedError(f"Flux ignores {shown(needed)}, which it needs")
     files = (each for each in Path(folder).rglob("*") if ignore.leaves_out(str(each)))
     return (

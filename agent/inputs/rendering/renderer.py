@@ -387,9 +387,7 @@ def _cause(error: Exception) -> str:
 
 def _is_new(entry: Entry, seen: set[bytes]) -> bool:
     each, cluster = entry.manifest, entry.cluster or OWN
-    key = msgspec.json.encode(
-        (cluster, each.type, each.namespace, each.name, each.data.get("spec")), order="sorted"
-    )
+    key = msgspec.json.encode((cluster, each.identity, each.data.get("spec")), order="sorted")
     is_new = key not in seen
     seen.add(key)
     return is_new

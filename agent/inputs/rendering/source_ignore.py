@@ -26,7 +26,6 @@ class SourceIgnore:
         self._sparse = [self._root / each.strip("/") for each in source.sparse_checkout]
         # It wins over every file.
         self._of_source = _patterns(source.ignore, "its source's ignore")
-        self._defaults = _patterns("\n".join(_DEFAULTS.split()), "")
         self._in_folder = cache(self._read)
 
     def leaves_out(self, path: str) -> bool:
@@ -36,8 +35,9 @@ class SourceIgnore:
             return False
         if self._sparse and not any(map(file.is_relative_to, self._sparse)):
             return True
-        layers = [(self._root, self._of_source), *((each, self._in_folder(each)) for each in file.parents)]
-        for folder, patterns in [each for each in layers if each[1]] or [(self._root, self._defaults)]:
+        folders = (each for each in file.parents if each.is_relative_to(self._root))
+        layers = [(self._root, self._of_source), *((each, self._in_folder(each)) for each in folders)]
+        for folder, patterns in [each for each in layers if each[1]] or [(self._root, _defaults())]:
             below = file.relative_to(folder)
             forms = (str(below), *(f"{each}{end}" for each in below.parents[:-1] for end in ("", "/")))
             if matches := {
@@ -48,10 +48,13 @@ class SourceIgnore:
 
     def _read(self, folder: Path) -> PathSpec[Any]:
         path = str(folder / _FILE)
-        is_there = (
-            folder.is_relative_to(self._root) and self._checkout.holds(str(folder)) and os.path.isfile(path)
-        )
+        is_there = self._checkout.holds(str(folder)) and os.path.isfile(path)
         return _patterns(decode(self._checkout.read(path), shown(path)) if is_there else "", shown(path))
+
+
+@cache
+def _defaults() -> PathSpec[Any]:
+    return PathSpec.from_lines("gitignore", _DEFAULTS.split())
 
 
 def _patterns(text: str, name: str) -> PathSpec[Any]:
