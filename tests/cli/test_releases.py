@@ -1,6 +1,7 @@
 """Releases as Flux, Argo CD and k3s deploy them, with the real helm and kustomize."""
 
 import base64
+import contextlib
 import json
 import os
 import shutil
@@ -391,6 +392,20 @@ def test_a_link_in_a_chart_may_not_leave_the_repository(repo):
 def test_text_never_becomes_an_option(repo, servers, spec, cause):
     repo({"a.yaml": k3s_chart("a", **{"chart": "cni", "repo": servers.http, "version": "1.0.0"} | spec)})
     assert cause in read(may_fetch=True)[1]
+
+
+def test_rendering_shows_its_progress(repo):
+    repo(LOCAL | {"a.yaml": [local_release("a"), local_release("b")]})
+    shown = []
+    read(progress=lambda: contextlib.nullcontext(shown.append))
+    assert shown[-3:] == [f"rendering releases: {done} of 2" for done in range(3)]
+
+
+def test_images_reads_the_image_that_a_release_brings(repo, servers):
+    repo(LOCAL | {"a.yaml": local_release()})
+    result = run("images", "-f", "repo", f"--mirror=*={servers.registry.url}", "-ojson")
+    (daemon,) = json.loads(result.stdout)["daemonSets"]
+    assert [each["image"] for each in daemon["images"]] == [container(only()[1])["image"]]
 
 
 def test_many_releases_without_helm_are_one_line(repo, monkeypatch):
